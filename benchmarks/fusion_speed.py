@@ -3,13 +3,12 @@
 python benchmarks/fusion_speed.py
 """
 
+import numpy as np
 import torch
 from timing import seconds
 
 import roadvggt
 from roadvggt.classes import FINE, ROAD, SIDEWALK
-from roadvggt.fusion.surface import Fuser
-from roadvggt.settings import FusionSettings
 
 
 def dense_road(count: int) -> roadvggt.Gaussians:
@@ -55,16 +54,16 @@ def main() -> None:
 
 def measure(dense: roadvggt.Gaussians) -> None:
     cache = roadvggt.DenseCache.from_gaussians(dense)
-    fuser = Fuser(cache, torch.device("cpu"))
     roadvggt.fuse(cache, 0.5)
 
+    def timed(resolution: float) -> tuple[float, float]:
+        roadvggt.fuse(cache, 0.5)  # the cache remembers only its last resolution
+        fast = seconds(lambda: roadvggt.fuse(cache, resolution))
+        return fast, seconds(lambda: roadvggt.fuse(cache, resolution, category_grouping=False))
+
     def row(resolution: float) -> str:
-        baseline, fast = (
-            seconds(lambda: literal(dense, resolution)),
-            seconds(lambda: roadvggt.fuse(cache, resolution), 3),
-        )
-        fuser(FusionSettings(resolution=resolution))
-        toggle = seconds(lambda: fuser(FusionSettings(resolution=resolution, category_grouping=False)), 3)
+        baseline = seconds(lambda: literal(dense, resolution))
+        fast, toggle = np.median([timed(resolution) for _ in range(3)], 0)
         ours = (f"{name} {s:.3f} s ({baseline / s:.0f}x)" for name, s in (("fuse", fast), ("toggle", toggle)))
         return ", ".join([f"literal {baseline:.2f} s", *ours])
 

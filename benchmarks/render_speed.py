@@ -4,12 +4,11 @@ python benchmarks/render_speed.py
 """
 
 import numpy as np
-import torch
 from fusion_speed import dense_road
 from timing import seconds
 
 from roadvggt import DenseCache
-from roadvggt.fusion.surface import Fuser
+from roadvggt.fusion.finishing import fused_surface
 from roadvggt.geometry import nudge
 from roadvggt.render import viewpoints
 from roadvggt.render.backend import Rasterizer
@@ -18,9 +17,9 @@ from roadvggt.settings import FusionSettings
 
 
 def main() -> None:
-    surface = Fuser(DenseCache.from_gaussians(dense_road(20_000_000)), torch.device("cpu"))(FusionSettings())
+    surface = fused_surface(DenseCache.from_gaussians(dense_road(20_000_000)), FusionSettings())
     poses = np.array([nudge((0.8 * s, 0.6 * s, 0.02 * s), (0, 0, np.arctan2(3, 4))) for s in range(-70, 180, 10)])
-    rasterizer, gaussians = Rasterizer(), surface.rows.gaussians()
+    rasterizer, gaussians = Rasterizer(), surface.whole().gaussians()
     rasterizer.probe.join()
     print(f"{len(gaussians):,} Gaussians on {rasterizer.device}")
 

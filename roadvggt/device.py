@@ -1,8 +1,8 @@
 """Where work runs: the torch device, the networks' number type, and the CPU threads."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock
 from typing import TypeVar
@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS = torch.get_num_threads()
+_AHEAD = 4
 
 
 def best_device() -> torch.device:
@@ -34,12 +35,21 @@ def _one_torch_thread() -> None:
 
 
 def as_done(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map over all cores, in order. It pays when the work releases the GIL, as our kernels, NumPy and OpenCV do."""
+    """Map over all cores, in order. It pays when the work releases the GIL, as our kernels, NumPy and OpenCV do.
+
+    It runs only a little ahead of its reader, so results do not pile up, and it stops soon when the reader does.
+    """
     # Each of our threads has a core, so torch must not start a team of its own in each.
     before = torch.get_num_threads()
     try:
         with ThreadPoolExecutor(THREADS, initializer=_one_torch_thread) as pool:
-            yield from pool.map(work, items)
+            running = deque[Future[Result]]()
+            for item in items:
+                running.append(pool.submit(work, item))
+                if len(running) > _AHEAD * THREADS:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
     finally:
         torch.set_num_threads(before)  # torch gives the last number set to every thread that starts later
 
@@ -48,7 +58,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     return list(as_done(work, items))
 
 
-def shared_cache(make: Callable[[Item], Result], size: int) -> Callable[[Item], Result]:
+def shared_cache(make: Callable[[Item], Result], size: int | None) -> Callable[[Item], Result]:
     """An LRU cache for threads: one that asks for what another is making waits for it, and others go on."""
     cached, locks = lru_cache(size)(make), defaultdict[Item, Lock](Lock)
 

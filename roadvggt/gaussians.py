@@ -1,7 +1,9 @@
 """Flat Gaussians: the vocabulary that prediction, fusion and rendering share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
+import numpy as np
 import torch
 
 from roadvggt.errors import RoadError
@@ -57,6 +59,27 @@ class Gaussians:
         return Gaussians(**{f.name: getattr(self, f.name).to(device) for f in fields(self)})
 
 
+def collected(parts: Iterable[Gaussians], room: int = 0) -> Gaussians:
+    """Gaussians on the CPU, joined as they come and stored by column.
+
+    `room` is a guess at their number. What is not used of it is never touched.
+    """
+    shapes, end, flat = _SHAPES | {"scales": (3,)}, 0, True
+    columns = {name: np.zeros((*shape, 2 * room), "u1" if name == "labels" else "f4") for name, shape in shapes.items()}
+    for part in parts:
+        if end + len(part) > len(columns["labels"]):
+            spare = end + 2 * len(part)
+            columns = {
+                name: np.pad(c[..., :end], [(0, 0)] * (c.ndim - 1) + [(0, spare)]) for name, c in columns.items()
+            }
+        for name, column in columns.items():
+            new = getattr(part, name).numpy().T
+            column[..., end : end + len(part)][: len(new)] = new
+        end, flat = end + len(part), flat and part.scales.shape[1] == 2
+    columns["scales"] = columns["scales"][: 2 if flat else 3]
+    return Gaussians(**{name: torch.from_numpy(column[..., :end].T) for name, column in columns.items()})
+
+
 def orientations(quats: torch.Tensor) -> torch.Tensor:
     """Rotations as [N,4] numbers that can be averaged: the upward normal's x and y, and cos and sin of twice the twist.
 
@@ -72,9 +95,9 @@ def orientations(quats: torch.Tensor) -> torch.Tensor:
 
 def quaternions(orientation: torch.Tensor) -> torch.Tensor:
     """The inverse of `orientations`, for their weighted means too."""
-    nx, ny, cos, sin = orientation.T.contiguous()
+    nx, ny, cos, sin = orientation.T
     swing = ((1 + (1 - nx * nx - ny * ny).clamp_min(1e-12).sqrt()) / 2).sqrt()
     x, y = -ny / (2 * swing), nx / (2 * swing)
     half = torch.atan2(sin, cos + 1e-12) / 4
     w, z = half.cos(), half.sin()
-    return torch.stack([swing * w, x * w + y * z, y * w - x * z, swing * z], 1)
+    return torch.stack([swing * w, x * w + y * z, y * w - x * z, swing * z]).T

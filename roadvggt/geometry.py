@@ -41,6 +41,18 @@ def cell_keys(xy: np.ndarray, side_m: float) -> np.ndarray:
     return (cells[:, 0] << 32) + cells[:, 1]
 
 
+def key_cells(keys: np.ndarray) -> np.ndarray:
+    """The [N,2] squares that `cell_keys` stand for."""
+    x = (keys + (1 << 31)) >> 32
+    return np.stack([x, keys - (x << 32)], 1)
+
+
+def runs_of(keys: np.ndarray) -> list[np.ndarray]:
+    """The indices of each distinct key, in the keys' order."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, run_starts(keys[order])[1:]) if len(keys) else []
+
+
 def run_starts(keys: np.ndarray) -> np.ndarray:
     """Where each run of equal values starts."""
     return np.flatnonzero(np.r_[len(keys) > 0, keys[1:] != keys[:-1]])

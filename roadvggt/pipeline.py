@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import torch
 
 from roadvggt import store
 from roadvggt.check import refuse_nonsense
 from roadvggt.device import best_device
 from roadvggt.errors import RoadError
 from roadvggt.fusion.dense import DenseCache
-from roadvggt.fusion.surface import Fuser, Surface
+from roadvggt.fusion.finishing import fused_surface
+from roadvggt.fusion.surface import Surface
 from roadvggt.logs.log import Frame, Log
 from roadvggt.maps.road import RoadMap, Source
 from roadvggt.predict.drive import Drive
@@ -41,16 +41,18 @@ class Reconstruction:
 
     def __init__(self, log: Log, settings: PredictionSettings, prediction: Prediction) -> None:
         self.log, self.settings, self.prediction = log, settings, prediction
-        self._fuser: tuple[tuple[str, ...], Fuser] | None = None
+        self._caches: dict[tuple[str, ...], DenseCache] = {}
 
     def cache(self, cameras_off: tuple[str, ...]) -> DenseCache:
-        cameras = [picture.camera for picture in self.prediction.survey.pictures]
-        known = {view.camera for view in self.log.views}
-        if not set(cameras_off) < known:
-            raise RoadError(f"--cameras-off takes some, and not all, of {', '.join(sorted(known))}.")
-        return replace(
-            self.prediction.cache, view_logits=np.array([-np.inf if c in cameras_off else 0 for c in cameras])
-        )
+        """The last one asked for is kept, with the sums that it remembers."""
+        if (cache := self._caches.get(cameras_off)) is None:
+            known = {view.camera for view in self.log.views}
+            if not set(cameras_off) < known:
+                raise RoadError(f"--cameras-off takes some, and not all, of {', '.join(sorted(known))}.")
+            off = np.isin([picture.camera or "" for picture in self.prediction.survey.pictures], cameras_off)
+            cache = replace(self.prediction.cache, view_logits=np.where(off, -np.inf, 0))
+            self._caches = {cameras_off: cache}
+        return cache
 
     def preview(self, settings: FusionSettings, point: np.ndarray, limit: int) -> tuple[Surface, float]:
         """Fuse only about `limit` dense Gaussians around a point.
@@ -58,18 +60,17 @@ class Reconstruction:
         Returns the radius within which the result is whole.
         """
         cache, radius = self.cache(settings.cameras_off).near(point, limit)
-        return Fuser(cache, torch.device("cpu"), self.settings.uses("vote"))(settings), radius
+        return fused_surface(cache, settings, weighted_vote=self.settings.uses("vote")), radius
 
-    def fuse(self, settings: FusionSettings) -> RoadMap:
-        log, survey, off = self.log, self.prediction.survey, settings.cameras_off
+    def fuse(self, settings: FusionSettings, tick: Callable[[], None] = lambda: None) -> RoadMap:
+        """`tick` is called often, and may raise to stop the work."""
+        log, survey, cache = self.log, self.prediction.survey, self.cache(settings.cameras_off)
         timings = dict(survey.timings)
-        if self._fuser is None or self._fuser[0] != off:
-            self._fuser = off, Fuser(self.cache(off), best_device(), self.settings.uses("vote"))
         with timed(timings, "fuse"):
-            surface = self._fuser[1](settings)
+            surface = fused_surface(cache, settings, best_device(), self.settings.uses("vote"), tick)
         source = Source(str(log.root), log.format, log.scene, log.options)
         survey = msgspec.structs.replace(survey, timings=timings)
-        return RoadMap(surface, survey, source, log.crs, self.settings, settings, len(self.prediction.cache))
+        return RoadMap(surface, survey, source, log.crs, self.settings, settings, len(cache))
 
 
 def selected(log: Log, settings: PredictionSettings) -> Log:

@@ -41,9 +41,8 @@ class Desk:
     def _prepare(self) -> None:
         now = self._state.now
         if now.shown and now.shown.final:
-            with self._state.reporting("Preparing the map for clicks"), self._lock:
+            with self._state.reporting("Finding vectors"), self._lock:
                 work = self.workspace()
-                _ = work.rasters.heights, work.rasters.labels
                 self._publish(work.annotations if self.wanted else work.stored)
 
     def workspace(self) -> Workspace:

@@ -82,7 +82,7 @@ class Stream(nerfview.Viewer):
         if client.client_id in now.map_views and now.shown.final:
             rasters = now.shown.painter.rasters
             below = rasters.heights.at(client.camera.look_at[None])[0]
-            draw_map_furniture(picture, camera, client.camera.look_at[2] if np.isnan(below) else below, rasters.rgba)
+            draw_map_furniture(picture, camera, client.camera.look_at[2] if np.isnan(below) else below, rasters)
         return picture
 
     def rerender(self, _: object) -> None:

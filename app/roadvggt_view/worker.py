@@ -8,7 +8,8 @@ from threading import Event
 import numpy as np
 
 from roadvggt.errors import CancelledError
-from roadvggt.fusion.surface import Surface, dense_surface
+from roadvggt.fusion.finishing import dense_surface
+from roadvggt.fusion.surface import Surface
 from roadvggt.learn.trials import with_protection_shown
 from roadvggt.logs.log import Log
 from roadvggt.maps.road import RoadMap

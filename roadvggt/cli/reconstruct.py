@@ -54,4 +54,4 @@ class Reconstruct(LogOptions):
             progress("Fusing and saving", 2, 2)
         for warning in road.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
-        print(f"{self.out}: {road.surface.rows.size:,} Gaussians from {len(road.survey.pictures):,} pictures.")
+        print(f"{self.out}: {road.surface.size:,} Gaussians from {len(road.survey.pictures):,} pictures.")

@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 from xml.etree import ElementTree
@@ -20,11 +21,12 @@ import shapely
 from scipy.spatial import KDTree
 
 from roadvggt.classes import NAMES
+from roadvggt.device import as_done
 from roadvggt.errors import RoadError
+from roadvggt.fusion.rows import BLOCK
 from roadvggt.logs.files import read_json
 from roadvggt.maps.folder import new_folder, write_whole
-from roadvggt.render.birdseye import BLOCK
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.feature import AREAS, KINDS, LINES, Feature, Kind, as_points, new_id
 
@@ -105,22 +107,26 @@ def _labels() -> list[dict[str, object]]:
     return [{"name": kind, "type": _tag(kind), "attributes": attributes} for kind in KINDS]
 
 
+def _picture(rasters: Rasters, tile: _Tile) -> np.ndarray:
+    """The bytes of a PNG."""
+    picture = np.zeros((_BLOCKS, BLOCK, _BLOCKS, BLOCK, 3), np.uint8)
+    for i, j in np.ndindex(_BLOCKS, _BLOCKS):
+        if (key := (_BLOCKS * tile[0] + i, _BLOCKS * tile[1] + j)) in rasters.surface.heights:
+            picture[j, :, i] = rasters.block(key).rgb
+    return cv2.imencode(".png", picture.reshape(TILE_PX, TILE_PX, 3)[::-1, :, ::-1])[1]
+
+
 def write_cvat(rasters: Rasters, annotations: Annotations, out: Path) -> None:
-    tiles = sorted({(block.x // _BLOCKS, block.y // _BLOCKS) for block in rasters.blocks})
+    tiles = sorted({(x // _BLOCKS, y // _BLOCKS) for x, y in rasters.surface.heights})
     record, identity = _Record(rasters.surface.resolution, tiles, annotations.kept()), new_id()
     root = ElementTree.Element("annotations")
     ElementTree.SubElement(root, "version").text = "1.1"
     size, images = {"width": str(TILE_PX), "height": str(TILE_PX)}, {}
     with new_folder(out) as folder:
         (folder / "images").mkdir()
-        for i, (x, y) in enumerate(tiles):
-            name, picture = f"{identity}_{x}_{y}.png", np.zeros((_BLOCKS, BLOCK, _BLOCKS, BLOCK, 3), np.uint8)
-            for block in rasters.blocks:
-                if (block.x // _BLOCKS, block.y // _BLOCKS) == (x, y):
-                    picture[block.y % _BLOCKS, :, block.x % _BLOCKS] = block.rgb
-            cv2.imencode(".png", picture.reshape(TILE_PX, TILE_PX, 3)[::-1, :, ::-1])[1].tofile(
-                folder / "images" / name
-            )
+        pictures = as_done(partial(_picture, rasters), tiles)
+        for i, ((x, y), picture) in enumerate(zip(tiles, pictures, strict=True)):
+            picture.tofile(folder / "images" / (name := f"{identity}_{x}_{y}.png"))
             images[x, y] = ElementTree.SubElement(root, "image", size, id=str(i), name=name)
         for piece in (piece for pieces in _pieces(record).values() for piece in pieces):
             points = ";".join(f"{u:.2f},{v:.2f}" for u, v in piece.pixels)

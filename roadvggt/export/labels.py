@@ -14,8 +14,7 @@ from roadvggt.progress import Progress, silent
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.camera import Camera
 from roadvggt.render.detail import Pyramid
-from roadvggt.render.layers import Palette
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 
 _DEPTH_SHRINK = 4
 
@@ -25,7 +24,7 @@ def write_labels(rasters: Rasters, sources: Sources, out: Path, progress: Progre
 
     It is 0 where anything hides the road.
     """
-    pyramid, rasterizer = Pyramid(rasters.surface, Palette(rasters.surface)), Rasterizer()
+    pyramid, rasterizer = Pyramid(rasters.surface), Rasterizer()
 
     def write(job: tuple[int, Path]) -> None:
         number, folder = job
@@ -36,9 +35,7 @@ def write_labels(rasters: Rasters, sources: Sources, out: Path, progress: Progre
         pose[:3, 3] -= rasters.surface.origin
         camera = Camera.of_photo(pose, view.intrinsics, view.size)
         small = camera.resized(camera.width // _DEPTH_SHRINK, camera.height // _DEPTH_SHRINK)
-        depth, alpha = cv2.split(
-            cv2.resize(rasterizer(pyramid.visible(small, "RGB"), small)[..., 3:].copy(), view.size)
-        )
+        depth, alpha = cv2.split(cv2.resize(rasterizer(pyramid.visible(small), small)[..., 3:].copy(), view.size))
         ground = np.pad(photo.pixels[..., 3] > 0, ((camera.height - len(photo.pixels), 0), (0, 0))) & (alpha > 0.1)
         labels = np.zeros(ground.shape, np.uint8)
         labels[ground] = rasters.labels.at(rasters.hits(pose[:3, 3], camera.unproject(ground, depth, alpha)))

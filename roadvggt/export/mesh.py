@@ -7,19 +7,20 @@ import numpy as np
 import trimesh
 from PIL import Image
 
+from roadvggt.fusion.rows import BLOCK, Key
 from roadvggt.maps.folder import MAKER
-from roadvggt.render.birdseye import BLOCK, Block
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.birdseye import Block
+from roadvggt.render.rasters import Rasters
 
 _VERTEX_M = 0.2
 _Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
 
-def _mesh(block: Block, rasters: Rasters) -> trimesh.Trimesh | None:
+def _mesh(key: Key, block: Block, rasters: Rasters) -> trimesh.Trimesh | None:
     step = rasters.surface.resolution
     side = min(BLOCK, round(BLOCK * step / _VERTEX_M)) + 1
     uv = np.stack(np.meshgrid(*[np.linspace(0, 1, side)] * 2), 2).reshape(-1, 2)
-    xy = (uv + np.array([block.x, block.y])) * BLOCK * step - rasters.surface.origin[:2]
+    xy = (uv + np.array(key)) * BLOCK * step - rasters.surface.origin[:2]
     z = rasters.heights.at(xy + 1e-3)
     corner = np.arange(side * side).reshape(side, side)[:-1, :-1].reshape(-1, 1, 1)
     faces = (corner + np.array([[0, 1, side + 1], [0, side + 1, side]])).reshape(-1, 3)
@@ -38,7 +39,7 @@ def _mesh(block: Block, rasters: Rasters) -> trimesh.Trimesh | None:
 def write_glb(rasters: Rasters, crs: str | None, path: Path) -> None:
     """Vertices have Z up, and each node turns them to glTF's Y up."""
     scene = trimesh.Scene(metadata={"generator": MAKER, "origin": rasters.surface.origin, "crs": crs})
-    for block in rasters.blocks:
-        if mesh := _mesh(block, rasters):
-            scene.add_geometry(mesh, geom_name=f"road {block.x} {block.y}", transform=_Y_UP)
+    for key, block in rasters.blocks():
+        if mesh := _mesh(key, block, rasters):
+            scene.add_geometry(mesh, geom_name=f"road {key[0]} {key[1]}", transform=_Y_UP)
     path.write_bytes(trimesh.exchange.gltf.export_glb(scene))

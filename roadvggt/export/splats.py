@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.surface import Surface
 from roadvggt.maps.folder import MAKER
 
@@ -28,7 +29,15 @@ _NAMES = [
     "rot_2",
     "rot_3",
 ]
-_PIECE = 1 << 18
+
+
+def _splats(rows: Rows) -> np.ndarray:
+    g = rows.gaussians()
+    splats = np.zeros(len(g), [("numbers", "<f4", len(_NAMES)), ("label", "u1")])
+    logs = (_GROWTH * g.scales_3d).clamp_min(1e-4).log()
+    splats["numbers"] = np.c_[g.means, 0 * g.means, (g.colors - 0.5) / _SH_0, g.opacities.logit(1e-3), logs, g.quats]
+    splats["label"] = g.labels
+    return splats
 
 
 def write_ply(surface: Surface, crs: str | None, path: Path) -> None:
@@ -37,19 +46,12 @@ def write_ply(surface: Surface, crs: str | None, path: Path) -> None:
         "format binary_little_endian 1.0",
         f"comment {MAKER}. Z is up.",
         "comment origin {} {} {} in {}".format(*surface.origin, " ".join((crs or "the log's own frame").split())),
-        f"element vertex {surface.rows.size}",
+        f"element vertex {surface.size}",
         *(f"property float {name}" for name in _NAMES),
         "property uchar label",
         "end_header\n",
     ]
     with path.open("wb") as file:
         file.write("\n".join(header).encode("ascii", "replace"))
-        for start in range(0, surface.rows.size, _PIECE):
-            g = surface.rows.take(slice(start, start + _PIECE)).gaussians()
-            splats = np.zeros(len(g), [("numbers", "<f4", len(_NAMES)), ("label", "u1")])
-            logs = (_GROWTH * g.scales_3d).clamp_min(1e-4).log()
-            splats["numbers"] = np.c_[
-                g.means, 0 * g.means, (g.colors - 0.5) / _SH_0, g.opacities.logit(1e-3), logs, g.quats
-            ]
-            splats["label"] = g.labels
+        for splats in surface.each(_splats):
             splats.tofile(file)

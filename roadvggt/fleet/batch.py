@@ -68,7 +68,7 @@ class Job:
             road.save(self.folder)
         except RoadError as error:
             return self.outcome("failed", str(error))
-        return self.outcome("done", f"{road.surface.rows.size:,} Gaussians in {time.perf_counter() - started:.0f} s")
+        return self.outcome("done", f"{road.surface.size:,} Gaussians in {time.perf_counter() - started:.0f} s")
 
 
 def _folders(scenes: list[tuple[Path, str]]) -> list[str]:

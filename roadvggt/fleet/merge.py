@@ -1,30 +1,30 @@
 """Joining maps that share a world frame into one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import torch
 
 from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.fleet.registration import Registration, register
 from roadvggt.fusion.dense import Chunk, DenseCache, records
+from roadvggt.fusion.finishing import COVER, fused_surface
 from roadvggt.fusion.rows import COLOR, MEAN, OPACITY, SCALE
-from roadvggt.fusion.surface import COVER, Fuser, Surface
+from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import rigid, transform
 from roadvggt.maps.road import MERGED, RoadMap, Source
 from roadvggt.maps.workspace import Workspace
 from roadvggt.predict.prediction import Survey, chunk_path
 from roadvggt.progress import Progress, silent
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 from roadvggt.settings import FusionSettings
 
-_PIECE_ROWS = 300_000
 
-
-def _as_dense(surface: Surface, fit: Registration, onto: Surface, folder: Path) -> list[Chunk]:
+def _as_dense(surface: Surface, fit: Registration, onto: Surface, paths: Iterator[Path]) -> list[Chunk]:
     """A map's Gaussians as dense ones again.
 
     Off its own grid each is split, so that no cell of the new one is missed.
@@ -33,9 +33,8 @@ def _as_dense(surface: Surface, fit: Registration, onto: Surface, folder: Path) 
     parts = 1 if on_grid else 2 * int(np.ceil(surface.resolution / onto.resolution))
     steps = ((np.arange(parts) + 0.5) / parts - 0.5) * surface.resolution
     motion, chunks = rigid(None, np.negative(onto.origin)) @ fit.motion @ rigid(None, surface.origin), []
-    for start in range(0, surface.rows.size, _PIECE_ROWS):
-        rows, dense = surface.rows.take(slice(start, start + _PIECE_ROWS)), []
-        values = rows.values.numpy().copy()
+    for rows in map(surface.rows, surface.heights):
+        values, dense = rows.values.numpy(), []
         means = values[:, MEAN].astype(float)
         if not on_grid:
             means[:, :2] = (rows.cells.numpy() + 0.5) * surface.resolution - surface.origin[:2]
@@ -44,7 +43,7 @@ def _as_dense(surface: Surface, fit: Registration, onto: Surface, folder: Path) 
         for offset in ((x, y, 0) for x in steps for y in steps):
             values[:, MEAN] = transform(motion, means + offset)
             dense.append(records(values, rows.logits.numpy() - 2 * np.log(parts), rows.labels.numpy(), compact=True))
-        chunks.append(Chunk.of(dense).save(chunk_path(folder, len(list(folder.glob("*.bin"))))))
+        chunks.append(Chunk.of(dense).save(next(paths)))
     return chunks
 
 
@@ -88,14 +87,15 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     settings = FusionSettings(resolution=first.surface.resolution, deck=first.fusion_settings.deck)
     fits, surface, waiting = {folders[0]: still}, first.surface, works[1:]
     with store.scratch() as scratch:
-        chunks = _as_dense(surface, still, first.surface, Path(scratch))
+        paths = (chunk_path(Path(scratch), number) for number in count())
+        chunks = _as_dense(surface, still, first.surface, paths)
         while waiting:
             progress("Merging maps", len(fits), len(works))
             work, fit = _next_to_lay(Rasters(surface, settings.deck), waiting, first.crs)
             waiting.remove(work)
             fits[work.folder] = fit or still
-            chunks += _as_dense(work.road.surface, fit or still, first.surface, Path(scratch))
-            surface = Fuser(DenseCache(tuple(chunks), first.origin), torch.device("cpu"))(settings)
+            chunks += _as_dense(work.road.surface, fit or still, first.surface, paths)
+            surface = fused_surface(DenseCache(tuple(chunks), first.origin), settings)
     motions = [fits[work.folder].motion for work in works]
     source = Source(", ".join(str(folder.absolute()) for folder in folders), MERGED, out.absolute().name, {})
     survey, dense = (

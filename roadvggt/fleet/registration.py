@@ -8,7 +8,7 @@ from roadvggt.calibrate.matches import Ortho, match
 from roadvggt.classes import CARRIAGEWAY, SIDEWALK
 from roadvggt.errors import RoadError
 from roadvggt.geometry import cell_keys, nudge, rigid, transform
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 
 _ROUNDS = ((10, 14), (20, 8), (20, 4))  # points per metre, and the search in points
 _WINDOW_M, _MAX_WINDOWS = 7.2, 150
@@ -71,9 +71,8 @@ def _robust_fit(
 def register(fixed: Rasters, moving: Rasters) -> Registration | None:
     """None if they do not overlap. Raises if they do, and no small motion makes them agree."""
     base, own = _Placed(fixed, np.eye(4)), _Placed(moving, np.eye(4))
-    rows = moving.surface.rows
-    stride = 1 + rows.size // 100_000
-    points = rows.values[::stride, :3].double().numpy() + moving.surface.origin
+    sample = moving.surface.sample
+    stride, points = moving.surface.size / sample.size, sample.values[:, :3].double().numpy() + moving.surface.origin
     points = points[base.at(points[:, :2], 0)[0] & own.at(points[:, :2], 0)[0]]
     if (overlap := len(points) * stride * moving.surface.resolution**2) < _MIN_OVERLAP_M2:
         return None

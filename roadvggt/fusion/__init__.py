@@ -7,8 +7,8 @@ from roadvggt.fusion.dense import DenseCache, ground_only
 from roadvggt.fusion.reduction import dense_rows, grouped
 from roadvggt.fusion.rows import packed
 from roadvggt.fusion.rule import Rule
-from roadvggt.fusion.tiles import TileSums
-from roadvggt.gaussians import Gaussians
+from roadvggt.fusion.sums import sums_of
+from roadvggt.gaussians import Gaussians, collected
 
 
 def fuse(
@@ -19,12 +19,14 @@ def fuse(
 ) -> Gaussians:
     """One Gaussian for each grid cell and group, by the paper's rule. Gaussians of class `none` are dropped.
 
-    Gaussians are fused on their own device, with gradients. A cache is fused by the CPU's tile kernel.
+    Gaussians are fused on their own device, with gradients. A cache is fused by the CPU's tile kernel, and
+    remembers its last resolution, so that a change of grouping alone is quicker still.
     """
     if not 1e-4 <= resolution < math.inf:
         raise RoadError(f"The resolution is in metres, from 0.0001 up; got {resolution}.")
     rule = Rule(category_grouping=category_grouping, junction_protection=junction_protection)
     if isinstance(dense, DenseCache):
-        return TileSums(dense, resolution, rule.deck_gap_m).grouped(rule).gaussians()
+        sums = sums_of(dense, resolution, rule.deck_gap_m)
+        return collected(sums.grouped(rule, lambda _, rows: rows.gaussians()), sums.size)
     dense = ground_only(dense)
     return grouped(dense_rows(packed(dense), dense.confidences.float(), dense.labels, resolution), rule).gaussians()

@@ -1,7 +1,8 @@
 """Dense predictions, bucketed in world-anchored tiles, in memory or on disk."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +12,10 @@ from roadvggt.errors import RoadError
 from roadvggt.fusion.rows import COLUMNS, MEAN, packed
 from roadvggt.fusion.rule import CLASSES
 from roadvggt.gaussians import Gaussians
-from roadvggt.geometry import cell_keys, run_starts
+from roadvggt.geometry import cell_keys, key_cells, run_starts
 
 TILE_M = 4.0
+_STRIPS_PER_M = 4
 ATTRIBUTES = COLUMNS - MEAN.stop
 MAX_VIEWS = 1 << 16
 
@@ -126,6 +128,8 @@ class DenseCache:
     """[views,3] factors for each source view's colours."""
     view_logits: np.ndarray | None = None
     """[views] added to each source view's confidences. -inf switches a view off."""
+    remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    """The last resolution's sums, from which a change of grouping is answered."""
 
     @classmethod
     def from_gaussians(cls, dense: Gaussians) -> "DenseCache":
@@ -137,7 +141,13 @@ class DenseCache:
                 records(packed(p).numpy(), p.confidences.float().numpy(), p.labels.numpy(), compact=False)
                 for p in parts
             ]
-        return cls((Chunk.of(rows),))
+        chunk = Chunk.of(rows)
+        for _, start, count in chunk.tiles.tolist():  # neighbours in a row find their sums in the processor's cache
+            tile = chunk.read(start, count)
+            x, y = (tile["position"][:, :2] % TILE_M * _STRIPS_PER_M).astype(np.uint8).T
+            whole = tile.view(f"V{tile.itemsize}")
+            whole[:] = whole.take(np.argsort(x * np.uint16(256) + y, kind="stable"))
+        return cls((chunk,))
 
     def __len__(self) -> int:
         return sum(len(chunk) for chunk in self.chunks)
@@ -154,8 +164,7 @@ class DenseCache:
     def near(self, point: np.ndarray, limit: int) -> tuple["DenseCache", float]:
         """The tiles nearest a point, up to about this many Gaussians, and the radius within which none is missing."""
         keys, _, counts = np.concatenate([chunk.tiles for chunk in self.chunks]).T
-        x = (keys + (1 << 31)) >> 32
-        away = np.linalg.norm((np.c_[x, keys - (x << 32)] + 0.5) * TILE_M - point[:2], axis=1)
+        away = np.linalg.norm((key_cells(keys) + 0.5) * TILE_M - point[:2], axis=1)
         order = away.argsort()
         beyond = away[order][counts[order].cumsum() > limit]
         radius = max(float(beyond[0]), away.min() + TILE_M) if len(beyond) else np.inf
@@ -166,9 +175,9 @@ class DenseCache:
         return replace(self, chunks=tuple(chunks)), radius - 0.75 * TILE_M
 
     def tiles(self) -> dict[int, list[tuple[Chunk, int, int]]]:
-        """For each tile's key, in order, where its records are."""
+        """For each tile's key, in the order that the drive reaches them, where its records are."""
         pieces: dict[int, list[tuple[Chunk, int, int]]] = {}
         for chunk in self.chunks:
             for key, start, count in chunk.tiles.tolist():
                 pieces.setdefault(key, []).append((chunk, start, count))
-        return dict(sorted(pieces.items()))
+        return pieces

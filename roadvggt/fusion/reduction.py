@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
+from roadvggt.device import Result, as_done
 from roadvggt.fusion.dense import DenseCache, decoding
-from roadvggt.fusion.rows import COLOR, Rows, Z, joined
+from roadvggt.fusion.rows import COLOR, Key, Rows, Z, joined
 from roadvggt.fusion.rule import CLASSES, Rule
 
 
@@ -83,9 +84,13 @@ class TorchSums:
             grouped(rows, Rule(deck_gap_m=deck_gap_m), each_class_alone) for rows in unfused(cache, resolution, device)
         ]
         self._rows = joined(parts)
+        self.size = self._rows.size
 
-    def grouped(self, rule: Rule, then: Callable[[Rows], Rows] = lambda rows: rows) -> Rows:
-        return then(grouped(self._rows, rule))
+    def grouped(
+        self, rule: Rule, then: Callable[[Key, Rows], Result], tick: Callable[[], None] = lambda: None
+    ) -> Iterator[Result]:
+        tick()
+        return as_done(lambda block: then(*block), grouped(self._rows, rule).to("cpu").blocks())
 
 
 def unfused(cache: DenseCache, resolution: float, device: torch.device) -> Iterator[Rows]:

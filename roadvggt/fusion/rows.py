@@ -3,12 +3,14 @@
 A row can be merged with others as if it were the Gaussians that it stands for, because it keeps their total weight.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from roadvggt.gaussians import Gaussians, orientations, quaternions
+from roadvggt.geometry import runs_of
 
 # The columns of `values`. All of them are averaged alike.
 MEAN, COLOR, OPACITY, SCALE = slice(0, 3), slice(3, 6), 6, slice(7, 10)
@@ -16,6 +18,11 @@ ORIENTATION, TRUST = slice(10, 14), slice(14, 17)
 FLAT_SCALE, THICKNESS = slice(7, 9), 9
 Z = 2
 COLUMNS = TRUST.stop
+
+BLOCK = 256
+"""The cells along a side of the squares in which a map is fused, kept, drawn and saved."""
+Key = tuple[int, int]
+"""A block's x and y: its cells' divided by `BLOCK`."""
 
 
 class Rows(NamedTuple):
@@ -45,6 +52,13 @@ class Rows(NamedTuple):
     def to(self, device: torch.device | str) -> "Rows":
         return Rows(*(column.to(device) for column in self))
 
+    def blocks(self) -> Iterator[tuple[Key, "Rows"]]:
+        """Block by block, and cell by cell within each."""
+        (x, y), (i, j) = np.divmod(self.cells.numpy().T, BLOCK)
+        for run in runs_of((x << 32) + y):
+            order = run[np.argsort(i[run] * BLOCK + j[run], kind="stable")]
+            yield (int(x[run[0]]), int(y[run[0]])), self.take(torch.from_numpy(order))
+
     def gaussians(self) -> Gaussians:
         flat = not self.values[:1, THICKNESS].any()
         return Gaussians(
@@ -52,7 +66,7 @@ class Rows(NamedTuple):
             colors=self.values[:, COLOR],
             opacities=self.values[:, OPACITY],
             scales=self.values[:, FLAT_SCALE if flat else SCALE],
-            quats=torch.cat([quaternions(part) for part in self.values[:, ORIENTATION].split(1 << 17)]),  # cache-sized
+            quats=quaternions(self.values[:, ORIENTATION]),
             labels=self.labels,
             confidences=self.logits,
         )

@@ -9,6 +9,8 @@ import numpy as np
 from roadvggt.classes import FINE, NAMES, ROAD, SIDEWALK
 
 CLASSES = len(NAMES)
+DECK_GAP_M = 2.0
+"""The deck gap of maps."""
 
 
 @dataclass(frozen=True, kw_only=True)

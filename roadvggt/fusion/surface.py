@@ -1,73 +1,117 @@
-"""From the paper's rule to a good surface: near views outvote far ones, decks stay apart, and cells are covered."""
+"""A map's Gaussians, block by block. Whatever the drive's length, only the blocks in use are unpacked in memory."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import torch
+import numpy as np
 
-from roadvggt.fusion.dense import DenseCache
-from roadvggt.fusion.reduction import TorchSums, unfused
-from roadvggt.fusion.rows import COLOR, OPACITY, SCALE, Rows, joined
-from roadvggt.fusion.rule import Rule
-from roadvggt.fusion.tiles import TileSums
-from roadvggt.settings import FusionSettings
+from roadvggt.device import Result, as_done, shared_cache
+from roadvggt.fusion.quantised import HEIGHT_STEP_M, Grid, Numbers
+from roadvggt.fusion.rows import BLOCK, Key, Rows, joined
+from roadvggt.fusion.rule import DECK_GAP_M, Rule
+from roadvggt.fusion.tiles import halved
+from roadvggt.shelf import Shelf, Shelved
 
-DECK_GAP_M = 2.0
-COVER = 0.5
-"""A Gaussian's scale, in cells, at which it closes up with its neighbours."""
-_MIN_SHARE = 0.05
+_ONE_PER_DECK = Rule(category_grouping=False, junction_protection=False, weighted_vote=True, deck_gap_m=DECK_GAP_M)
+_SAMPLE_ROWS = 100_000
+
+
+class Packed(NamedTuple):
+    """One block's `Numbers`, each line of them on a shelf."""
+
+    lines: dict[str, list[Shelved]]
+    size: int
+    heights: tuple[float, float]
+    """The lowest and the highest."""
+
+    @classmethod
+    def of(cls, numbers: Numbers, shelf: Shelf) -> "Packed":
+        return cls.of_lines({name: list(map(shelf.put, array)) for name, array in numbers.items()})
+
+    @classmethod
+    def of_lines(cls, lines: dict[str, list[Shelved]]) -> "Packed":
+        z = lines["height"][0]()
+        return cls(lines, len(z), (z.min() * HEIGHT_STEP_M, z.max() * HEIGHT_STEP_M) if len(z) else (0, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Finished Gaussians on their grid, on the CPU."""
+    grid: Grid
+    heights: Mapping[Key, tuple[float, float]]
+    """Bounds on the heights in each block that there is, in the order of their keys."""
+    packed: Callable[[Key], Packed]
 
-    rows: Rows
-    resolution: float
-    origin: tuple[float, float, float]
+    @classmethod
+    def of_packed(cls, grid: Grid, blocks: Iterable[tuple[Key, Packed]]) -> "Surface":
+        held = dict(sorted(block for block in blocks if block[1].size))
+        return cls(grid, {key: block.heights for key, block in held.items()}, held.__getitem__)
 
+    @classmethod
+    def of_rows(cls, grid: Grid, rows: Rows) -> "Surface":
+        shelf = Shelf()
+        return cls.of_packed(grid, (pack(grid, shelf, *block) for block in rows.blocks()))
 
-def finished(rows: Rows, resolution: float) -> Rows:
-    """Size each Gaussian to its share of its cell. Gradients to the predicted scales pass through."""
-    rows = rows.take(rows.shares >= _MIN_SHARE)
-    values, shares = rows.values, rows.shares
-    # The largest group must close the cell even when it holds only half of it.
-    part = (2 * shares).clamp_max(1).square()
-    scales = values[:, SCALE].clone()
-    covering = (scales.square().square() + (COVER * resolution) ** 4).sqrt().sqrt()
-    values[:, SCALE] = covering * part.sqrt().sqrt()[:, None] * (scales > 0)  # a flat Gaussian stays flat
-    values[:, OPACITY] = values[:, OPACITY].clone() * part.sqrt()
-    values[:, COLOR] = values[:, COLOR].clone().clamp(0, 1)
-    return rows
+    @property
+    def resolution(self) -> float:
+        return self.grid.resolution
 
+    @property
+    def origin(self) -> tuple[float, float, float]:
+        return self.grid.origin
 
-def dense_surface(cache: DenseCache) -> Surface:
-    """Every dense Gaussian as it is, to look at or to score."""
-    resolution = FusionSettings().resolution
-    return Surface(joined(list(unfused(cache, resolution, torch.device("cpu")))), resolution, cache.origin)
+    @cached_property
+    def size(self) -> int:
+        return sum(self.packed(key).size for key in self.heights)
 
-
-class Fuser:
-    """Fuses one cache again and again. A change of grouping alone reuses the last resolution's sums."""
-
-    def __init__(self, cache: DenseCache, device: torch.device, weighted_vote: bool = True) -> None:
-        self.cache, self._device, self._weighted_vote = cache, device, weighted_vote
-        self._sums: dict[float, TileSums | TorchSums] = {}
-
-    def __call__(self, settings: FusionSettings) -> Surface:
-        resolution = settings.resolution
-        if resolution not in self._sums:
-            self._sums.clear()
-            self._sums[resolution] = (
-                TileSums(self.cache, resolution, DECK_GAP_M, keep=True)
-                if self._device.type == "cpu"
-                else TorchSums(self.cache, resolution, DECK_GAP_M, self._device)
-            )
-        rule = Rule(
-            category_grouping=settings.category_grouping,
-            junction_protection=settings.junction_protection,
-            fine=settings.fine_ids,
-            weighted_vote=self._weighted_vote,
-            deck_gap_m=DECK_GAP_M,
+    def rows(self, key: Key, chosen: slice | np.ndarray = slice(None)) -> Rows:
+        """A block's Gaussians, cell by cell. They are the caller's to change."""
+        lines = self.packed(key).lines
+        return self.grid.restored(
+            key, {name: np.stack([line()[chosen] for line in own]) for name, own in lines.items()}
         )
-        rows = self._sums[resolution].grouped(rule, lambda rows: finished(rows, resolution))
-        return Surface(rows.to("cpu"), resolution, self.cache.origin)
+
+    def each(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
+        """Map over the blocks, on all cores."""
+        return as_done(lambda key: work(self.rows(key)), self.heights)
+
+    def whole(self) -> Rows:
+        """Everything at once, at 100 bytes a Gaussian."""
+        return joined(list(self.each(lambda rows: rows)))
+
+    @cached_property
+    def sample(self) -> Rows:
+        """A limited number of Gaussians, from all over the map."""
+        return joined([self.rows(key, slice(None, None, 1 + self.size // _SAMPLE_ROWS)) for key in self.heights])
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """[blocks,2,3]: the low and high corner of each block, relative to the origin."""
+        keys, heights = np.reshape(list(self.heights), (-1, 1, 2)), np.reshape(list(self.heights.values()), (-1, 2, 1))
+        return np.concatenate([(keys + np.array([[0], [1]])) * BLOCK * self.resolution - self.origin[:2], heights], 2)
+
+    def changed(self, change: Callable[[Rows], Rows], keys: Iterable[Key] | None = None) -> "Surface":
+        """A copy with these blocks changed, or all of them. It shares the others."""
+        put, kept = partial(pack, self.grid, Shelf()), {key: self.packed(key) for key in self.heights}
+        made = as_done(lambda key: put(key, change(self.rows(key))), self.heights if keys is None else keys)
+        return Surface.of_packed(self.grid, (kept | dict(made)).items())
+
+    @cached_property
+    def coarser(self) -> "Surface":
+        """With cells twice as wide and one Gaussian for each deck. A block is made when it is first asked for."""
+        children, grid, shelf = defaultdict(list), self.grid._replace(resolution=2 * self.resolution), Shelf()
+        for x, y in self.heights:
+            children[x >> 1, y >> 1].append((x, y))
+        finer = Surface(self.grid, self.heights, self.packed)  # not self: a cycle would keep old maps in memory
+
+        def made(key: Key) -> Packed:
+            return pack(grid, shelf, key, halved(list(map(finer.rows, children[key])), key, _ONE_PER_DECK))[1]
+
+        bounds = {key: [z for child in own for z in self.heights[child]] for key, own in sorted(children.items())}
+        return Surface(grid, {key: (min(z), max(z)) for key, z in bounds.items()}, shared_cache(made, None))
+
+
+def pack(grid: Grid, shelf: Shelf, key: Key, rows: Rows) -> tuple[Key, Packed]:
+    return key, Packed.of(grid.quantised(rows), shelf)

@@ -1,136 +1,151 @@
-"""Fusion on the CPU. Inside a tile a cell is an array index, so nothing is sorted but the cells that tiles share."""
+"""Fusion on the CPU: each tile of dense Gaussians is summed, and the sums are grouped block by block."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
+from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from roadvggt.device import as_done
+from roadvggt.device import Result, as_done
 from roadvggt.fusion import kernels
-from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, concatenated, decoding
-from roadvggt.fusion.rows import COLUMNS, MEAN, Rows, empty_rows
-from roadvggt.fusion.rule import CLASSES, Rule
-from roadvggt.geometry import run_starts
+from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, decoding
+from roadvggt.fusion.kernels import ENTRY, ROW
+from roadvggt.fusion.rows import BLOCK, Key, Rows, empty_rows
+from roadvggt.fusion.rule import Rule
+from roadvggt.geometry import key_cells
 
-_Arrays = tuple[np.ndarray, ...]  # the columns of Rows, which cost less to slice in NumPy
-_Part = tuple[_Arrays, np.ndarray]
-_Step = Callable[[Rows], Rows]
-_PIECE_ROWS, _MAX_KEPT_ROWS = 40_000, 9_000_000
-_Pieces = list[tuple[Chunk, int, int]]
+MAX_KEPT_ROWS = 6_000_000
+_LAYOUT = [(column.shape[1:], column.numpy().dtype) for column in empty_rows()]
+_PIECE_RECORDS, _SLAB_ROWS = 100_000, 400_000
+
+
+class _Slabs:
+    """Room for rows, cut from large arrays: the system hands those over several times faster than small ones."""
+
+    def __init__(self) -> None:
+        self._spare, self._lock = np.empty(0, ROW), Lock()
+
+    def __call__(self, size: int) -> np.ndarray:
+        with self._lock:
+            spare = self._spare if size <= len(self._spare) else np.empty(max(size, _SLAB_ROWS), ROW)
+            self._spare = spare[size:]
+        return spare[:size]
+
+
+def _in_block(parts: list[np.ndarray], key: Key, side: int, room: Callable[[int], np.ndarray]) -> np.ndarray:
+    """The rows of these parts that lie in a block, cell by cell."""
+    chosen, places = zip(*(kernels.within(part, side * key[0], side * key[1], side) for part in parts), strict=True)
+    narrow = np.concatenate(places, dtype=np.min_scalar_type(side**2 - 1), casting="unsafe")  # 16 bits sort by radix
+    targets, rows, start = np.empty(len(narrow), np.uint32), room(len(narrow)), 0
+    targets[np.argsort(narrow, kind="stable")] = np.arange(len(narrow), dtype=np.uint32)
+    for part, own in zip(parts, chosen, strict=True):
+        kernels.scatter(part, own, targets[start:], rows)
+        start += len(own)
+    return rows
+
+
+def _grouped(rows: np.ndarray, rule: Rule) -> Rows:
+    # Stored by column, as every later step works on columns. The odd length keeps them from evicting one another.
+    out = tuple(np.empty((*shape, len(rows) | 16), dtype) for shape, dtype in _LAYOUT)
+    made = kernels.group(rows, out, rule.groups(), rule.deck_gap_m, rule.weighted_vote)
+    return Rows(*(torch.from_numpy(column[..., :made].T) for column in out))
+
+
+class _Tile(NamedTuple):
+    pieces: list[tuple[Chunk, int, int]]
+    first: np.ndarray
+    """Its first cell."""
+    side: int
+    blocks: list[Key]
+
+    @property
+    def size(self) -> int:
+        return sum(count for _, _, count in self.pieces)
 
 
 class TileSums:
-    """A cache's weighted sums for each cell, class and height band. Every rule can be answered from them."""
+    """A cache's weighted sums for each cell, class and height band. Every rule can be answered from them.
 
-    def __init__(self, cache: DenseCache, resolution: float, deck_gap_m: float, *, keep: bool = False) -> None:
-        """With `keep`, sums that are not too many stay in memory, and a second rule needs no dense Gaussian."""
-        self._tiles = list(cache.tiles().values())
-        self._sum = partial(
-            _tile, corrections=cache.corrections(), origin=cache.origin, resolution=resolution, gap=deck_gap_m
-        )
-        counts = np.array([sum(count for _, _, count in pieces) for pieces in self._tiles], int)
-        self._sizes = np.minimum(counts, int(1.2 * (TILE_M / resolution + 1) ** 2))
-        self._kept: dict[int, tuple[_Part, _Arrays]] | None = (
-            {} if keep and self._sizes.sum() < _MAX_KEPT_ROWS else None
-        )
-
-    def grouped(self, rule: Rule, then: _Step = lambda rows: rows) -> Rows:
-        """`then` is applied to the result piece by piece, while each is in the processor's cache."""
-        edges: dict[int, _Arrays] = {}
-
-        def part(i: int) -> _Part:
-            tile = (self._kept or {}).get(i) or self._sum(self._tiles[i])
-            if self._kept is not None:
-                self._kept[i] = tile
-            edges[i] = tile[1]
-            return tile[0]
-
-        def pieces() -> Iterator[Rows]:
-            batches = np.split(np.arange(len(self._tiles)), run_starts(self._sizes.cumsum() // _PIECE_ROWS)[1:])
-            yield from as_done(lambda batch: then(_group(list(map(part, batch.tolist())), rule)), batches)
-            if edges:
-                shared = tuple(
-                    np.concatenate(column) for column in zip(*(edges[i] for i in sorted(edges)), strict=True)
-                )
-                yield from _in_blocks(shared, rule, then)
-
-        return _collected(pieces(), 2 * int(self._sizes.sum()))
-
-
-def _blank(size: int) -> _Arrays:
-    return tuple(np.empty((size, *column.shape[1:]), column.numpy().dtype) for column in empty_rows())
-
-
-def _group(parts: list[_Part], rule: Rule) -> Rows:
-    out, made = _blank(sum(len(order) for _, order in parts)), 0
-    for rows, order in parts:
-        rest, scratch = tuple(column[made:] for column in out), (np.zeros(CLASSES), np.zeros(COLUMNS))
-        made += kernels.group(rows, order, rest, rule.groups(), rule.deck_gap_m, rule.weighted_vote, *scratch)
-    return Rows(*(torch.from_numpy(column[:made]) for column in out))
-
-
-def _collected(pieces: Iterable[Rows], room: int) -> Rows:
-    """Fresh memory is most of fusion's cost.
-
-    Each piece is copied out and freed at once, and unused room is never touched.
+    If they are not too many they stay in memory, and a second rule needs no dense Gaussian.
     """
-    whole, end = _blank(room), 0
-    for piece in pieces:
-        if end + piece.size > len(whole[0]):
-            spare = _blank(end + 2 * piece.size)
-            whole = tuple(np.concatenate([column[:end], more]) for column, more in zip(whole, spare, strict=True))
-        for column, part in zip(whole, piece, strict=True):
-            column[end : end + piece.size] = part.numpy()
-        end += piece.size
-    return Rows(*(torch.from_numpy(column[:end]) for column in whole))
+
+    def __init__(self, cache: DenseCache, resolution: float, deck_gap_m: float) -> None:
+        self._side = BLOCK * math.ceil(TILE_M / resolution / BLOCK)  # larger only for cells finer than any map's
+        pieces = cache.tiles()
+        corners = key_cells(np.array(list(pieces), np.int64)) * TILE_M + cache.origin[:2]
+        firsts, lasts = (np.floor((corners + shift) / resolution).astype(np.int64) for shift in (0, TILE_M))
+        self._tiles = [
+            _Tile(own, first, int((last - first).max()) + 1, _blocks_between(first, last, self._side))
+            for own, first, last in zip(pieces.values(), firsts, lasts, strict=True)
+        ]
+        self._sum = partial(_summed, cache.corrections(), (resolution, *cache.origin[:2]), deck_gap_m)
+        self.size = sum(min(tile.size, tile.side**2 * 9 // 8) for tile in self._tiles)
+        """About how many rows they are."""
+        self._kept: list[tuple[Key, np.ndarray]] | None = None
+
+    def grouped(
+        self, rule: Rule, then: Callable[[Key, Rows], Result], tick: Callable[[], None] = lambda: None
+    ) -> Iterator[Result]:
+        """`then` is applied to each block's rows, on all cores and while they are in the processor's cache.
+
+        `tick` is called after each tile of dense Gaussians.
+        """
+        if self._kept is not None:
+            yield from as_done(lambda job: then(job[0], _grouped(job[1], rule)), self._kept)
+            return
+
+        def finish(job: tuple[Key, list[np.ndarray]]) -> tuple[Key, np.ndarray, Result]:
+            block = _in_block(job[1], job[0], self._side, slabs)
+            return job[0], block, then(job[0], _grouped(block, rule))
+
+        kept, slabs = [], _Slabs()
+        for key, block, result in as_done(finish, self._by_block(tick)):
+            if self.size <= MAX_KEPT_ROWS:
+                kept.append((key, block))
+            yield result
+        self._kept = kept or None
+
+    def _by_block(self, tick: Callable[[], None]) -> Iterator[tuple[Key, list[np.ndarray]]]:
+        """Each block, as soon as all its tiles are summed. Tiles come in the drive's order, so few wait at a time."""
+        needed, parts = Counter(key for tile in self._tiles for key in tile.blocks), defaultdict(list)
+        for tile, rows in zip(self._tiles, as_done(self._sum, self._tiles), strict=True):
+            tick()
+            for key in tile.blocks:
+                parts[key].append(rows)
+                if len(parts[key]) == needed[key]:
+                    yield key, parts.pop(key)
 
 
-def _in_blocks(rows: _Arrays, rule: Rule, then: _Step) -> Iterator[Rows]:
-    """Group rows that are in no order.
-
-    They come out block by block, so that neighbouring rows are neighbours on the ground.
-    """
-    x, y = rows[0].T
-    keys = ((((x >> 6) << 26) + (y >> 6)) << 12) + ((x & 63) << 6) + (y & 63)
-    order = np.argsort(keys, kind="stable")
-    cuts = keys.searchsorted(keys[order[_PIECE_ROWS::_PIECE_ROWS]], sorter=order)
-    return as_done(lambda part: then(_group([(rows, part)], rule)), np.split(order, cuts))
+def _blocks_between(first: np.ndarray, last: np.ndarray, side: int) -> list[Key]:
+    (west, south), (east, north) = (first // side).tolist(), (last // side).tolist()
+    return list(product(range(west, east + 1), range(south, north + 1)))
 
 
-def halved(rows: Rows, rule: Rule) -> Rows:
-    """Fuse grouped rows again into cells twice as wide, each by its share of its cell."""
-    arrays = (rows.cells.numpy() >> 1, rows.values.numpy(), rows.shares.log().numpy(), *(c.numpy() for c in rows[3:]))
-    return _collected(_in_blocks(arrays, rule, lambda rows: rows), rows.size)
+def _summed(corrections: np.ndarray, lattice: tuple[float, ...], gap: float, tile: _Tile) -> np.ndarray:
+    grid, made = np.array([*lattice, *tile.first, tile.side, gap]), 0
+    buckets = np.full(1 << min(tile.side**2, 4 * tile.size).bit_length(), -1, np.int32)
+    entries, sums = np.empty(tile.size, ENTRY), np.empty((tile.size, kernels.SUMS))  # unused room is never touched
+    for chunk, first, count in tile.pieces:
+        for start in range(0, count, _PIECE_RECORDS):
+            records = chunk.read(first + start, min(count - start, _PIECE_RECORDS))
+            steps, offsets, logit_step = decoding(records.dtype)
+            cells, kinds, logits = kernels.locate(records, corrections, np.float32(logit_step), grid)
+            made = kernels.enter(cells, kinds, logits, buckets, entries, sums, made)
+            kernels.accumulate(records, cells, np.exp(logits, out=logits), corrections, sums)
+    steps, offsets, rows = np.r_[1.0, 1, 1, steps], np.r_[0.0, 0, 0, offsets], np.empty(made, ROW)
+    return rows[: kernels.average(entries[:made], sums, grid, steps, offsets, rows)]
 
 
-def _tile(
-    pieces: _Pieces, corrections: np.ndarray, origin: tuple[float, float, float], resolution: float, gap: float
-) -> tuple[_Part, _Arrays]:
-    """One tile's rows with the order of those in cells of its own, and a copy of those in cells that it may share."""
-    records = concatenated([chunk.read(start, count) for chunk, start, count in pieces])
-    corner = np.floor(records["position"][0, :2].astype(float) / TILE_M) * TILE_M + origin[:2]
-    first, last = np.floor(corner / resolution), np.floor((corner + TILE_M) / resolution)
-    side = int((last - first).max()) + 1
-
-    slots, bits = np.empty(len(records), np.int64), np.empty(len(records), np.int8)
-    kernels.locate(records, corrections, np.array([resolution, *origin[:2], *first, side, gap]), slots, bits)
-    used = None
-    if side * side > 16 * len(records):  # a nearly empty grid costs more to walk than its cells do to sort
-        used, slots = np.unique(slots, return_inverse=True)
-    size = side * side if used is None else len(used)
-    row_slots, row_bits = np.empty_like(slots), np.empty_like(bits)
-    count = kernels.number_rows(slots, bits, np.zeros(size, np.int64), np.empty(size, np.int32), row_slots, row_bits)
-
-    values, logits = np.empty((count, COLUMNS), np.float32), np.full(count, -np.inf, np.float32)
-    counts, decode = np.zeros(count, np.int32), np.array([[1.0] * COLUMNS, [0.0] * COLUMNS])
-    decode[0, MEAN.stop :], decode[1, MEAN.stop :], logit_step = decoding(records.dtype)
-    sums = np.zeros((count, COLUMNS + 1))
-    kernels.average(records, slots, corrections, decode, np.float32(logit_step), sums, values, logits, counts)
-
-    x, y = np.divmod(row_slots[:count] if used is None else used[row_slots[:count]], side)
-    cells = np.stack([x + int(first[0]), y + int(first[1])], 1)
-    rows = (cells, values, logits, counts, row_bits[:count].view(np.uint8) % CLASSES, np.ones(count, np.float32))
-    edge = (x == 0) | (y == 0) | (x == int(last[0] - first[0])) | (y == int(last[1] - first[1]))
-    outer = np.flatnonzero(edge)
-    return (rows, np.flatnonzero(~edge)), tuple(column.take(outer, 0) for column in rows)
+def halved(parts: list[Rows], key: Key, rule: Rule) -> Rows:
+    """Fuse grouped rows again into a block of cells twice as wide, each by its share of its cell."""
+    records = [np.empty(part.size, ROW) for part in parts]
+    for out, part in zip(records, parts, strict=True):
+        out["x"], out["y"] = part.cells.numpy().T >> 1
+        out["values"], out["logit"] = part.values.numpy(), part.shares.log().numpy()
+        out["count"], out["label"] = part.counts.numpy(), part.labels.numpy()
+    return _grouped(_in_block(records, key, BLOCK, partial(np.empty, dtype=ROW)), rule)

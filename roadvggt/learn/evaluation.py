@@ -18,7 +18,8 @@ from roadvggt.classes import NAMES
 from roadvggt.device import best_device
 from roadvggt.errors import RoadError
 from roadvggt.fusion.dense import COMPACT, DenseCache
-from roadvggt.fusion.surface import Fuser, Surface, dense_surface
+from roadvggt.fusion.finishing import dense_surface, fused_surface
+from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import transform
 from roadvggt.learn.likeness import Lpips, exposed, psnr, ssim
 from roadvggt.learn.targets import REACH_M, Target
@@ -30,8 +31,7 @@ from roadvggt.predict.views import Models
 from roadvggt.progress import Progress, silent, tracked
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.detail import Pyramid
-from roadvggt.render.layers import Palette
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 from roadvggt.settings import FusionSettings, PredictionSettings
 
 Figures = dict[str, float | None]
@@ -56,13 +56,13 @@ class _Judge:
 
     @torch.no_grad()
     def _views(self, surface: Surface, rasters: Rasters, fused: bool, pictures: Path) -> Figures:
-        pyramid, everything = Pyramid(surface, Palette(surface)), None if fused else surface.rows.gaussians()
+        pyramid, everything = Pyramid(surface), None if fused else surface.whole().gaussians()
         found, strips = defaultdict(list), []
         for number in self._numbers:
             if (target := Target.of(self._drive.views.small_photo(number), self._drive.pose(number))) is None:
                 continue
             started = time.perf_counter()
-            image = self._rasterizer(everything or pyramid.visible(target.camera, "RGB"), target.camera)
+            image = self._rasterizer(everything or pyramid.visible(target.camera), target.camera)
             found["render_s"].append(time.perf_counter() - started)
             if (pair := target.compared(torch.from_numpy(image))) is None:
                 continue
@@ -127,7 +127,7 @@ def _variants(fusion: FusionSettings, ablation: bool) -> Iterator[tuple[str, boo
 
 def _surface(cache: DenseCache, fusion: FusionSettings | None, weighted_vote: bool) -> Surface:
     if fusion is not None:
-        return Fuser(cache, best_device(), weighted_vote)(fusion)
+        return fused_surface(cache, fusion, best_device(), weighted_vote)
     if len(cache) > _MAX_DENSE:
         raise RoadError(
             f"The ablation holds {len(cache):,} dense Gaussians, over its limit of {_MAX_DENSE:,}. Use --frames."
@@ -166,5 +166,5 @@ def evaluate(
             figures = judge(
                 surface, settings is not None, out / f"eval-{name.replace(', ', '-').replace(' ', '-')}.png"
             )
-            results[name] = figures | {"gaussians": surface.rows.size, "storage_mb": size_mb, "time_s": total_s}
+            results[name] = figures | {"gaussians": surface.size, "storage_mb": size_mb, "time_s": total_s}
     return results

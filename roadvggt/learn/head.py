@@ -12,9 +12,9 @@ from accelerate import Accelerator
 from roadvggt import store
 from roadvggt.check import refuse_nonsense
 from roadvggt.errors import RoadError
+from roadvggt.fusion.finishing import finished
 from roadvggt.fusion.reduction import dense_rows, grouped
-from roadvggt.fusion.rule import Rule
-from roadvggt.fusion.surface import DECK_GAP_M, finished
+from roadvggt.fusion.rule import DECK_GAP_M, Rule
 from roadvggt.learn.checkpoint import resume, save_checkpoint
 from roadvggt.learn.instances import Source, TrainingDrive, write_drive
 from roadvggt.learn.jobs import HeadTraining

@@ -1,13 +1,13 @@
 """Quick figures and pictures for comparing fusion settings."""
 
 import io
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from roadvggt.classes import ROAD, SIDEWALK
-from roadvggt.fusion.rows import COLOR
+from roadvggt.fusion.rows import COLOR, Rows
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import rigid, run_starts
 from roadvggt.learn.likeness import psnr
@@ -16,7 +16,6 @@ from roadvggt.maps.packing import write_surface
 from roadvggt.maps.sources import Sources
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.detail import Pyramid
-from roadvggt.render.layers import Palette
 from roadvggt.settings import FusionSettings
 
 CATEGORY_COLOR, JUNCTION_COLOR = (255, 150, 30), (40, 170, 255)
@@ -38,22 +37,24 @@ def source_targets(sources: Sources, origin: tuple[float, float, float]) -> list
 
 
 def mean_psnr(surface: Surface, targets: list[Target], rasterizer: Rasterizer) -> float | None:
-    pyramid = Pyramid(surface, Palette(surface))
-    pairs = [t.compared(torch.from_numpy(rasterizer(pyramid.visible(t.camera, "RGB"), t.camera))) for t in targets]
+    pyramid = Pyramid(surface)
+    pairs = [t.compared(torch.from_numpy(rasterizer(pyramid.visible(t.camera), t.camera))) for t in targets]
     scores = [psnr(*pair) for pair in pairs if pair]
     return float(np.mean(scores)) if scores else None
 
 
 def with_protection_shown(surface: Surface, settings: FusionSettings) -> Surface:
     """Dimmed, but for the cells that each grouping rule kept from being fused into one Gaussian."""
-    rows, cells = surface.rows, surface.rows.cells.numpy()
+    return surface.changed(partial(_protection_shown, settings))
+
+
+def _protection_shown(settings: FusionSettings, rows: Rows) -> Rows:
+    cells = rows.cells.numpy()
     starts = run_starts((cells[:, 0] << 32) + cells[:, 1])
-    if not len(starts):
-        return surface
     sizes = np.diff(starts, append=rows.size)
     present = np.repeat(np.bitwise_or.reduceat(1 << rows.labels.numpy().astype(int), starts), sizes)
     shared = np.repeat(sizes > 1, sizes) & (rows.shares.numpy() < 1)
-    values = rows.values.numpy().copy()
+    values = rows.values.numpy()
     values[:, COLOR] *= 0.5
     values[shared & settings.category_grouping & (present & sum(1 << i for i in settings.fine_ids) > 0), COLOR] = (
         np.divide(CATEGORY_COLOR, 255)
@@ -61,4 +62,4 @@ def with_protection_shown(surface: Surface, settings: FusionSettings) -> Surface
     values[shared & settings.junction_protection & (present >> ROAD & present >> SIDEWALK & 1 > 0), COLOR] = np.divide(
         JUNCTION_COLOR, 255
     )
-    return replace(surface, rows=rows._replace(values=torch.from_numpy(values)))
+    return rows

@@ -11,7 +11,7 @@ import shapely
 from roadvggt import classes as c
 from roadvggt.errors import RoadError
 from roadvggt.maps.folder import MAKER, exporting
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 
 _STEP_M = 0.025
 _MAX_SECTION_M = 500.0

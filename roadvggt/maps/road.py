@@ -13,8 +13,10 @@ import msgspec
 import numpy as np
 
 from roadvggt.errors import RoadError
+from roadvggt.fusion.quantised import Grid
+from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.surface import Surface
-from roadvggt.gaussians import Gaussians
+from roadvggt.gaussians import Gaussians, collected
 from roadvggt.logs.files import read_json
 from roadvggt.maps.folder import ANNOTATIONS, folder_lock
 from roadvggt.maps.packing import read_surface, write_surface
@@ -77,8 +79,8 @@ class RoadMap:
 
     @cached_property
     def gaussians(self) -> Gaussians:
-        """Relative to `origin`."""
-        return self.surface.rows.gaussians()
+        """Relative to `origin`. They are all unpacked, at 57 bytes each."""
+        return collected(self.surface.each(Rows.gaussians), self.surface.size)
 
     @property
     def origin(self) -> tuple[float, float, float]:
@@ -96,7 +98,7 @@ class RoadMap:
             "pictures": pictures,
             "sweeps": len(self.survey.poses) - pictures,
             "dense_gaussians": self.dense_count,
-            "gaussians": self.surface.rows.size,
+            "gaussians": self.surface.size,
         }
 
     def drive_path(self, lane_shift: float = 0, height: float = 0) -> CameraPath:
@@ -210,7 +212,7 @@ def open_map(folder: str | Path) -> RoadMap:
     poses, stops = read_json(folder / "poses.json", list[Pose]), read_json(folder / "trajectory.json", list[_Stop])
     trajectory, times = [stop.world_from_ego for stop in stops], [stop.time_s for stop in stops]
     return RoadMap(
-        read_surface(folder / "gaussians.npz", manifest.settings.fusion.resolution, manifest.origin),
+        read_surface(folder / "gaussians.npz", Grid(manifest.settings.fusion.resolution, manifest.origin)),
         Survey(poses, trajectory, times, manifest.models, manifest.warnings, manifest.timings),
         manifest.source,
         manifest.crs,

@@ -1,18 +1,18 @@
 """A saved map opened for work: its rasters, its vectors, and what users have done to them."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from roadvggt.classes import CARRIAGEWAY
-from roadvggt.fusion.rows import MEAN, TRUST
+from roadvggt.fusion.rows import MEAN, TRUST, Rows
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import cell_keys
 from roadvggt.logs.log import Log
 from roadvggt.maps.road import RoadMap, open_map
 from roadvggt.maps.sources import Sources, source_log
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.corrections import corrected
 from roadvggt.vectors.extract import extract
@@ -20,14 +20,21 @@ from roadvggt.vectors.extract import extract
 _SPOT_M, _SPOTS_APART_M = 1.0, 4.0
 
 
-def disputed_spots(surface: Surface, count: int = 30) -> np.ndarray:
-    """[N,3] world points on the carriageway where views disagree most, worst first."""
-    values = surface.rows.values.numpy()[np.isin(surface.rows.labels.numpy(), CARRIAGEWAY)][::4]
+def _spots(rows: Rows) -> np.ndarray:
+    """For each square of carriageway: a point of it, its summed disagreement, and its number of Gaussians."""
+    values = rows.values.numpy()[np.isin(rows.labels.numpy(), CARRIAGEWAY)][::4]
     _, first, spot, sizes = np.unique(
         cell_keys(values[:, :2], _SPOT_M), return_index=True, return_inverse=True, return_counts=True
     )
-    scores = np.bincount(spot, values[:, TRUST.stop - 1]) / np.maximum(sizes, sizes.max(initial=1) / 4)
-    points, chosen = values[first, MEAN].astype(float), list[np.ndarray]()
+    return np.c_[values[first, MEAN], np.bincount(spot, values[:, TRUST.stop - 1]), sizes]
+
+
+@lru_cache(1)
+def disputed_spots(surface: Surface, count: int = 30) -> np.ndarray:
+    """[N,3] world points on the carriageway where views disagree most, worst first."""
+    spots = np.concatenate([np.empty((0, 5)), *surface.each(_spots)])
+    points, scores = spots[:, :3], spots[:, 3] / np.maximum(spots[:, 4], spots[:, 4].max(initial=1) / 4)
+    chosen: list[np.ndarray] = []
     while len(chosen) < count and scores.max(initial=0) > 0:
         chosen.append(points[scores.argmax()])
         scores[np.linalg.norm(points - chosen[-1], axis=1) < _SPOTS_APART_M] = 0

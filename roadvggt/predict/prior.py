@@ -8,8 +8,8 @@ import numpy as np
 from roadvggt.calibrate.consensus import Verdict
 from roadvggt.calibrate.sampling import Samples
 from roadvggt.calibrate.sightings import DARK, unclipped
+from roadvggt.fusion.finishing import COVER
 from roadvggt.fusion.rows import COLOR, COLUMNS, FLAT_SCALE, MEAN, OPACITY, ORIENTATION, SCALE, TRUST
-from roadvggt.fusion.surface import COVER
 
 RINGS = {10.0: 60, 14.0: 40, 25.0: 20}
 """Samples per metre, up to each distance from the camera. Each divides the default 5 cm cell evenly."""

@@ -1,77 +1,114 @@
 """Levels of detail, so that a render costs what the picture needs and not what the drive holds."""
 
-from dataclasses import replace
-from threading import Lock
+from collections.abc import Callable
+from functools import partial
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numba import njit
 
-from roadvggt.fusion.rows import MEAN, OPACITY, SCALE, TRUST, Rows, Z, joined
-from roadvggt.fusion.rule import Rule
-from roadvggt.fusion.surface import COVER, DECK_GAP_M, Surface
-from roadvggt.fusion.tiles import halved
+from roadvggt.device import as_done, in_threads, shared_cache
+from roadvggt.fusion.finishing import COVER
+from roadvggt.fusion.rows import OPACITY, SCALE, TRUST, Key
+from roadvggt.fusion.surface import Surface
 from roadvggt.gaussians import Gaussians
-from roadvggt.geometry import transform
 from roadvggt.render.camera import Camera
 from roadvggt.render.layers import Palette
 
-_RUN = 128
 _COARSEST_M = 3.0
 _MIN_CELL_PX = 0.8
-_ONE_PER_DECK = Rule(category_grouping=False, junction_protection=False, weighted_vote=True, deck_gap_m=DECK_GAP_M)
+_READY_BLOCKS = 96
+# The columns of a block that is ready to draw.
+_WIDTHS = {"means": 3, "quats": 4, "scales": 3, "opacities": 1, "colors": 3, "labels": 1, "trust": 3}
+_WIDTH = sum(_WIDTHS.values())
 
 
-class _Level:
-    """Rows come in spatial order, so each run of them has a small bounding sphere."""
+class _Ready(NamedTuple):
+    table: np.ndarray
+    means: np.ndarray
+    """[3,N], which is quicker to test than the table."""
 
-    def __init__(self, rows: Rows, resolution: float) -> None:
-        self.rows, self.resolution = rows, resolution
-        whole, rest = rows.values.split([rows.size // _RUN * _RUN, rows.size % _RUN])
-        runs = [whole.unflatten(0, (rows.size // _RUN, _RUN)), *([rest[None]] if len(rest) else [])]
-        low, high = (
-            torch.cat([bound(part, 1)[:, MEAN] for part in runs]).numpy() for bound in (torch.amin, torch.amax)
-        )
-        self.centres, self.radii = (low + high) / 2, np.linalg.norm(high - low, axis=1) / 2 + 3 * resolution
 
-    def coarser(self) -> "_Level":
-        rows, resolution = halved(self.rows, _ONE_PER_DECK), 2 * self.resolution
-        rows.values[:, SCALE], rows.values[:, OPACITY] = COVER * resolution * (rows.values[:, SCALE] > 0), 0.99
-        return _Level(rows, resolution)
+def _ready(levels: list[Surface], job: tuple[int, Key]) -> _Ready:
+    level, key = job
+    rows = levels[level].rows(key)
+    if level:
+        rows.values[:, SCALE] = COVER * levels[level].resolution * (rows.values[:, SCALE] > 0)
+        rows.values[:, OPACITY] = 0.99
+    g = rows.gaussians()
+    columns = g.means, g.quats, g.scales_3d, g.opacities[:, None], g.colors, g.labels[:, None], rows.values[:, TRUST]
+    return _Ready(torch.cat(columns, 1).numpy(), g.means.T.contiguous().numpy())
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def _select(table: np.ndarray, means: np.ndarray, planes: np.ndarray, out: np.ndarray, made: int) -> int:
+    """Append the rows that lie above all [K,4] planes. Returns the rows in use."""
+    inside = np.ones(len(table), np.bool_)
+    for k in range(len(planes)):
+        a, b, c, d = planes[k, 0], planes[k, 1], planes[k, 2], planes[k, 3]
+        for i in range(len(table)):
+            inside[i] &= a * means[0, i] + b * means[1, i] + c * means[2, i] + d > 0
+    for i in range(len(table)):
+        if inside[i]:
+            for k in range(_WIDTH):
+                out[made, k] = table[i, k]
+            made += 1
+    return made
+
+
+def _bounds(camera: Camera, near: float, far: float, margin: float) -> np.ndarray:
+    """The planes of a slice of the camera's view, facing inwards, with a margin at its sides."""
+    k = camera.intrinsics
+    walls = np.array([k[0], camera.width * k[2] - k[0], k[1], camera.height * k[2] - k[1]])
+    sides = np.c_[walls / np.linalg.norm(walls, axis=1, keepdims=True), np.full(4, margin)]
+    return np.r_[sides, [(0, 0, 1, -near), (0, 0, -1, far)]] @ camera.camera_from_world
 
 
 class Pyramid:
-    """A surface at its own resolution and at doublings of it, each made when a camera first needs it."""
+    """A surface at its own resolution and at doublings of it. Each block is made when a camera first needs it."""
 
-    def __init__(self, surface: Surface, palette: Palette) -> None:
-        self._levels, self._palette, self._origin = [_Level(surface.rows, surface.resolution)], palette, surface.origin
-        self._growing = Lock()
+    def __init__(self, surface: Surface, palette: Palette | None = None) -> None:
+        self._levels, self._palette = [surface], palette or Palette(surface)
+        while self._levels[-1].resolution < _COARSEST_M:
+            self._levels.append(self._levels[-1].coarser)
+        self._ready = shared_cache(partial(_ready, self._levels), _READY_BLOCKS)
 
-    def visible(self, camera: Camera, layer: str) -> Gaussians:
+    def prepare(self, tick: Callable[[], None] = lambda: None) -> None:
+        """Make every level now, so that no later view waits for it. `tick` is called often, and may raise."""
+        for level in self._levels[1:]:
+            for _ in as_done(level.packed, level.heights):
+                tick()
+
+    def visible(self, camera: Camera, layer: str = "RGB", reach_m: float = 1e9) -> Gaussians:
         """The Gaussians in view, each part of the road at the level whose cells are about a pixel wide there."""
-        k, view = camera.intrinsics, camera.camera_from_world
-        walls = np.array([k[0], camera.width * k[2] - k[0], k[1], camera.height * k[2] - k[1]])
-        walls /= np.linalg.norm(walls, axis=1, keepdims=True)
-        parts, near = [], 0.0
-        for level in self._levels:  # which grows as we go
-            far = level.resolution * k[0, 0] / _MIN_CELL_PX if level.resolution < _COARSEST_M else np.inf
-            centres = transform(view, level.centres)
-            inside = (centres @ walls.T > -level.radii[:, None]).all(1)
-            runs = np.flatnonzero(inside & (centres[:, 2] + level.radii > near) & (centres[:, 2] - level.radii < far))
-            index = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
-            index = index[: index.searchsorted(level.rows.size)]
-            depths = level.rows.values.numpy().take(index, 0)[:, MEAN] @ view[2, :3].astype(np.float32) + view[2, 3]
-            parts.append(
-                level.rows.take(torch.from_numpy(index[(depths > near - 2 * level.resolution) & (depths < far)]))
-            )
-            if not (inside & (centres[:, 2] + level.radii > far)).any():
+        jobs, slices, near = [], [], 0.0
+        for number, level in enumerate(self._levels):
+            far = level.resolution * camera.intrinsics[0, 0] / _MIN_CELL_PX if level.resolution < _COARSEST_M else 1e9
+            planes = _bounds(camera, near - 2 * level.resolution, min(far, reach_m), 3 * level.resolution)
+            highest = (level.boxes[:, :, None] * planes[:, :3]).max(1).sum(2) + planes[:, 3]
+            jobs += [(number, key) for key in compress(level.heights, (highest > 0).all(1))]
+            slices.append(planes.astype(np.float32))
+            if (near := far) >= reach_m:
                 break
-            with self._growing:
-                if level is self._levels[-1]:
-                    self._levels.append(level.coarser())
-            near = far
-        rows = joined(parts)
-        if layer == "RGB":
-            return rows.gaussians()
-        values = rows.values.numpy()
-        colors = self._palette.colors(layer, rows.labels.numpy(), values[:, Z] + self._origin[2], values[:, TRUST])
-        return replace(rows.gaussians(), colors=torch.from_numpy(colors) / 255)
+        blocks, made = in_threads(self._ready, jobs), 0
+        table = np.empty((sum(len(block.table) for block in blocks), _WIDTH), np.float32)
+        for (number, _), block in zip(jobs, blocks, strict=True):
+            made = _select(*block, slices[number], table, made)
+        means, quats, scales, opacities, colors, ids, trust = torch.from_numpy(table[:made]).split(
+            [*_WIDTHS.values()], 1
+        )
+        labels = ids[:, 0].byte()
+        if layer != "RGB":
+            heights = means[:, 2].numpy() + self._levels[0].origin[2]
+            colors = torch.from_numpy(self._palette.colors(layer, labels.numpy(), heights, trust.numpy())) / 255
+        return Gaussians(
+            means=means,
+            colors=colors,
+            opacities=opacities[:, 0],
+            scales=scales,
+            quats=quats,
+            labels=labels,
+            confidences=torch.zeros(1).expand(made),
+        )

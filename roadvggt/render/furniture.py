@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from roadvggt.render.camera import Camera
-from roadvggt.render.mosaic import Mosaic
+from roadvggt.render.rasters import Rasters
 
 _WHITE, _MARGIN_PX = (255, 255, 255), 14
 
@@ -32,7 +32,7 @@ def with_photo(picture: np.ndarray, camera: Camera, photo: np.ndarray, own: Came
     return cv2.addWeighted(warped, share, picture, 1 - share, 0)
 
 
-def draw_map_furniture(picture: np.ndarray, camera: Camera, ground_z: float, mosaic: Mosaic) -> None:
+def draw_map_furniture(picture: np.ndarray, camera: Camera, ground_z: float, rasters: Rasters) -> None:
     """A scale bar, and an overview that marks what is in view. For a camera that looks straight down, north up."""
     height, width = picture.shape[:2]
     eye, zoom = camera.world_from_camera[:3, 3], height / 720
@@ -57,7 +57,7 @@ def draw_map_furniture(picture: np.ndarray, camera: Camera, ground_z: float, mos
         cv2.LINE_AA,
     )
 
-    inset, (centre, span) = mosaic.overview(side)[..., :3].copy(), mosaic.extent
+    inset, (centre, span) = rasters.overview("RGB", side)[..., :3].copy(), rasters.extent
     corners = eye[:2] + metres_per_px * np.array([(-width, height), (width, -height)]) / 2
     first, second = (side * (0.5 + (corners - centre) * (1, -1) / span)).clip(-side, 2 * side).astype(int).tolist()
     cv2.rectangle(inset, first, second, (255, 190, 60), 2)

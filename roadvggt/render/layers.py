@@ -1,6 +1,7 @@
 """How each layer of a map is coloured, alike in renders, overlays and legends."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -27,9 +28,13 @@ class Ramp:
 
 class Palette:
     def __init__(self, surface: Surface) -> None:
-        heights = surface.rows.values[:: 1 + surface.rows.size // 50_000, Z].numpy() + surface.origin[2]
+        self._surface = surface
+
+    @cached_property
+    def ramps(self) -> dict[str, Ramp]:
+        heights = self._surface.sample.values[:, Z].numpy() + self._surface.origin[2]
         low, high = np.percentile(heights, [0.5, 99.5]).tolist() if len(heights) else (0, 0)
-        self.ramps = {
+        return {
             "Elevation": Ramp(low, max(high, low + 0.2), "m", cv2.COLORMAP_TURBO),
             "Views": Ramp(1, 24, "views"),
             "Footprint": Ramp(0, 0.1, "m per pixel"),

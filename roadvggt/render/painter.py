@@ -11,12 +11,12 @@ from numba import njit
 
 from roadvggt.fusion.rows import COLOR
 from roadvggt.fusion.surface import Surface
-from roadvggt.gaussians import Gaussians
+from roadvggt.gaussians import Gaussians, collected
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.camera import Camera
 from roadvggt.render.detail import Pyramid
 from roadvggt.render.furniture import with_contrast
-from roadvggt.render.mosaic import Rasters
+from roadvggt.render.rasters import Rasters
 from roadvggt.settings import Deck
 
 BACKGROUND = (24, 27, 33)
@@ -54,12 +54,12 @@ def _close_steps(image: np.ndarray, focal: float) -> None:
 class Painter:
     def __init__(self, surface: Surface, deck: Deck, rasterizer: Rasterizer) -> None:
         self.rasters, self._rasterizer = Rasters(surface, deck), rasterizer
-        self._pyramid = Pyramid(surface, self.rasters.palette)
+        self.pyramid = Pyramid(surface, self.rasters.palette)
         self._patch: tuple[Pyramid, torch.Tensor, float] | None = None
 
     @cached_property
     def _middle_grey(self) -> float:
-        return 255 * float(self.rasters.surface.rows.values[::100, COLOR].nanmedian().nan_to_num())
+        return 255 * float(self.rasters.surface.sample.values[:, COLOR].nanmedian().nan_to_num())
 
     def patched(self, surface: Surface, centre: np.ndarray, radius_m: float) -> "Painter":
         """A painter that shows another surface within a circle, and this one's around it."""
@@ -68,14 +68,13 @@ class Painter:
         return painter
 
     def _visible(self, camera: Camera, layer: str) -> Gaussians:
-        whole = self._pyramid.visible(camera, layer)
+        whole = self.pyramid.visible(camera, layer)
         if self._patch is None:
             return whole
         pyramid, centre, radius = self._patch
         patch = pyramid.visible(camera, layer)
         outside, inside = ((g.means[:, :2] - centre).norm(dim=1) for g in (whole, patch))
-        parts = vars(whole[outside >= radius]), vars(patch[inside < radius])
-        return Gaussians(**{name: torch.cat([part[name] for part in parts]) for name in parts[0]})
+        return collected([whole[outside >= radius], patch[inside < radius]], len(whole) + len(patch))
 
     def paint(self, camera: Camera, style: Style) -> np.ndarray:
         """[H,W,3] uint8."""
@@ -91,7 +90,8 @@ class Painter:
         if style.overlay:
             solid = alpha > 0.15
             draped = np.zeros((*alpha.shape, 4), np.uint8)
-            draped[solid] = self.rasters.colored(style.overlay).at(camera.unproject(solid, depth, alpha))
+            pixels_m = depth[solid] / alpha[solid] / camera.intrinsics[0, 0]
+            draped[solid] = self.rasters.seen(style.overlay, camera.unproject(solid, depth, alpha), pixels_m)
             weight = draped[..., 3] * np.float32(style.opacity / 255)
             picture = cv2.blendLinear(np.ascontiguousarray(draped[..., :3]), picture, weight, 1 - weight)
         cover, behind = np.clip(3 * alpha - 0.45, 0, 1), [np.full(alpha.shape, value, np.uint8) for value in BACKGROUND]

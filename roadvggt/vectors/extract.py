@@ -8,8 +8,8 @@ import shapely
 from scipy.spatial import KDTree
 
 from roadvggt import classes as c
-from roadvggt.render.birdseye import BLOCK
-from roadvggt.render.mosaic import Rasters
+from roadvggt.fusion.rows import BLOCK
+from roadvggt.render.rasters import Rasters
 from roadvggt.vectors.feature import Color, Feature, Kind, as_points
 from roadvggt.vectors.tracing import Stroke, chains, trace
 
@@ -26,9 +26,9 @@ class _Band:
         from rasterio.features import shapes  # GDAL is slow to import
 
         self.rasters, surface, cells, pieces = rasters, rasters.surface, [np.empty((0, 2))], []
-        for block in rasters.blocks:
+        for key, block in rasters.blocks():
             if (mask := block.labels == label).any():
-                corner = BLOCK * np.array([block.x, block.y])
+                corner = BLOCK * np.array(key)
                 cells.append(np.argwhere(mask)[:, ::-1] + corner + 0.5)
                 if label in _MIN_AREA_M2:
                     outlines = (shape["coordinates"] for shape, _ in shapes(mask.astype(np.uint8), mask))

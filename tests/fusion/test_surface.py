@@ -5,10 +5,10 @@ from support import needs_cuda, random_gaussians
 
 from roadvggt.classes import MARKING, ROAD, TERRAIN
 from roadvggt.fusion.dense import Chunk, DenseCache, records
+from roadvggt.fusion.finishing import finished, fused_surface
 from roadvggt.fusion.reduction import TorchSums, dense_rows, grouped
-from roadvggt.fusion.rows import COLOR, FLAT_SCALE, OPACITY, Z, packed
+from roadvggt.fusion.rows import COLOR, FLAT_SCALE, OPACITY, Z, joined, packed
 from roadvggt.fusion.rule import Rule
-from roadvggt.fusion.surface import Fuser, finished
 from roadvggt.fusion.tiles import TileSums
 from roadvggt.settings import FusionSettings
 
@@ -24,7 +24,7 @@ def one_cell(labels, logits, heights=0.0):
 
 
 def fused(cache, **settings):
-    return Fuser(cache, torch.device("cpu"))(FusionSettings(**settings)).rows
+    return fused_surface(cache, FusionSettings(**settings)).whole()
 
 
 def test_one_near_view_outvotes_two_far_ones():
@@ -83,7 +83,7 @@ def test_torch_and_tiles_agree_on_a_cache_on_disk(device, resolution, tmp_path):
     rule = Rule(weighted_vote=True, deck_gap_m=2)
 
     def table(sums):
-        rows = sums.grouped(rule).to("cpu")
+        rows = joined(list(sums.grouped(rule, lambda _, rows: rows)))
         order = np.lexsort((rows.labels, rows.values[:, Z] > 2, *rows.cells.T))
         return np.column_stack([column.numpy() for column in rows])[order]
 

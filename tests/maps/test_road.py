@@ -42,7 +42,7 @@ def test_poses_name_each_file_inside_the_log(short_map, short_log):
 
 def test_a_map_comes_back_within_its_quantisation(short_road, short_map):
     def ordered(road):
-        rows = road.surface.rows
+        rows = road.surface.whole()
         return rows.take(torch.from_numpy(np.lexsort((rows.labels, *rows.cells.T))))
 
     again = open_map(short_map)
@@ -71,7 +71,7 @@ def test_the_map_saved_by_format_1_opens_whole():
         == json.loads((Path(__file__).parent / "format-1/manifest.json").read_text())["counts"]["gaussians"]
     )
     heights, labels, _ = Street().truth(road.gaussians.means.double().numpy() + road.origin)
-    assert np.median(np.abs(road.surface.rows.values[:, Z].numpy() - heights)) < 0.02
+    assert np.median(np.abs(road.surface.whole().values[:, Z].numpy() - heights)) < 0.02
     assert (road.gaussians.labels.numpy() == labels).mean() > 0.7
 
 

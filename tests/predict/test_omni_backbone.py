@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from roadvggt import RoadError, open_log, reconstruct
-from roadvggt.fusion.surface import COVER
+from roadvggt.fusion.finishing import COVER
 from roadvggt.networks.omnivggt import Output
 from roadvggt.predict import views
 

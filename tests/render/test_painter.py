@@ -47,7 +47,7 @@ def test_a_kerbs_face_is_not_a_gap(painter, short_street):
 
 def test_a_distant_view_draws_few_gaussians_and_the_same_outline(short_road, painter):
     camera = viewpoints.top(np.array(short_road.survey.trajectory), 1).camera(200, 200)
-    few = Pyramid(short_road.surface, painter.rasters.palette).visible(camera, "RGB")
+    few = Pyramid(short_road.surface, painter.rasters.palette).visible(camera)
     assert len(few) < len(short_road.gaussians) / 10
     drawn = (painter.paint(camera, Style()) != BACKGROUND).any(2)
     whole = Rasterizer()(short_road.gaussians, camera)[..., 4] > 0.5

@@ -158,7 +158,7 @@ def test_an_engineer_compares_settings(visit, own_map):
     page.control("back").click()
     page.text("--resolution 0.3 --fine-classes curb crosswalk manhole --cameras-off back").wait_for()
     page.choose("Display", "Dense")
-    until(lambda: app.state.now.shown.painter.rasters.surface.rows.size > fine)
+    until(lambda: app.state.now.shown.painter.rasters.surface.size > fine)
     assert app.state.now.error is None
 
 

@@ -26,7 +26,8 @@ def _legend(layer: str | None, palette: Palette) -> str:
             f'<span style="color:{_css(color)}">&#9632;</span> {name}</span>'
             for name, color in zip(NAMES[1:], COLORS[1:], strict=True)
         )
-    if ramp := palette.ramps.get(layer or ""):
+    if layer and layer != "RGB":
+        ramp = palette.ramps[layer]
         stops = ",".join(_css(color) for color in ramp(np.linspace(ramp.low, ramp.high, 12)))
         ends = text.table([(f"{round(ramp.low, 2):g}", f"{round(ramp.high, 2):g} {ramp.unit}")])
         return f'<div style="height:0.9em;margin-top:0.3em;background:linear-gradient(to right,{stops})"></div>{ends}'
@@ -76,7 +77,7 @@ def add_overlay(gui: viser.GuiApi, state: State) -> Latest:
         now = state.now
         with state.reporting("The overlay"):
             if now.shown and now.style.overlay:
-                overview.image = now.shown.painter.rasters.colored(now.style.overlay).overview(_OVERVIEW_PX)
+                overview.image = now.shown.painter.rasters.overview(now.style.overlay, _OVERVIEW_PX)
             overview.visible = bool(now.shown and now.style.overlay)
 
     for control in (overlay, opacity, contrast, deck):

@@ -24,9 +24,7 @@ def _status(now: Snapshot) -> str:
     lines = [text.line(now.title or "Choose a scene to start.", bold=True)]
     if shown := now.shown:
         note = " (fusing\N{HORIZONTAL ELLIPSIS})" if now.fusing else "" if shown.final else " (provisional)"
-        lines.append(
-            text.line(f"{shown.road.surface.rows.size:,} Gaussians at {shown.road.surface.resolution:g} m{note}")
-        )
+        lines.append(text.line(f"{shown.road.surface.size:,} Gaussians at {shown.road.surface.resolution:g} m{note}"))
     else:
         lines.append(text.line("No road yet."))
     return text.box("".join(lines))

@@ -48,9 +48,7 @@ class TrialsPanel:
             self._trials, self._targets = {}, None
         elif now.shown.final:
             road = now.shown.road
-            self._trials.setdefault(
-                road.fusion_settings, _Trial(road.surface.rows.size, road.survey.timings.get("fuse", 0))
-            )
+            self._trials.setdefault(road.fusion_settings, _Trial(road.surface.size, road.survey.timings.get("fuse", 0)))
             if len(self._trials) > _ROWS:  # a dragged slider passes many settings, which go first
                 del self._trials[min(list(self._trials)[:-1], key=lambda key: self._trials[key].megabytes is not None)]
             self._command.content = text.box(f'<code style="user-select:all">{escape(road.command())}</code>')
