@@ -36,7 +36,7 @@ class Worker:
         self._source: LogSource | None = None
         self._dense: tuple[Reconstruction, bool] | None = None
         """The newest predictions, and whether they are final."""
-        self._cancel, self._next_growth = Event(), 0.0
+        self._cancel, self._next_growth, self._closing = Event(), 0.0, False
         self._inference, self._fusion = Latest(self._infer), Latest(self._fuse)
         state.watch(("wanted", "display", "corrections"), self._fuse_again)
         state.watch(("frame",), lambda now: self._fusion.request() if now.display == "Dense" else None)
@@ -61,6 +61,7 @@ class Worker:
         self._cancel.set()
 
     def close(self) -> None:
+        self._closing = True
         self.cancel()
         self._inference.close()
         self._fusion.close()
@@ -110,12 +111,23 @@ class Worker:
         started = time.monotonic()
         with self._state.reporting("Fusion"):
             self._state.set(fusing=True)
-            if dense and self._previewed(dense[0], now) and self._fusion.superseded(_PREVIEW_S):
+            previewed = dense is not None and self._previewed(dense[0], now)
+            if previewed and self._fusion.superseded(_PREVIEW_S):
                 return  # a dragged slider gets previews alone
-            if shown := self._next(dense, now):
-                with self._state.lock:
-                    if source is self._source:
-                        self._state.set(shown=shown, preview=None)
+
+            def tick() -> None:
+                if previewed and self._fusion.superseded(0) and (self._closing or self._state.now.wanted != now.wanted):
+                    raise CancelledError
+
+            try:
+                shown = self._next(dense, now, tick)
+                if shown and previewed:  # the preview stays until any view of the whole is quick
+                    shown.painter.pyramid.prepare(tick)
+            except CancelledError:
+                return
+            with self._state.lock:
+                if shown and source is self._source:
+                    self._state.set(shown=shown, preview=None)
         self._state.set(fusing=False, preview=None)
         self._next_growth = started + (time.monotonic() - started) / _GROWTH_SHARE
 
@@ -139,9 +151,9 @@ class Worker:
         self._state.set(preview=shown.painter.patched(corrected(surface, now.corrections), focus, radius))
         return True
 
-    def _next(self, dense: tuple[Reconstruction, bool] | None, now: Snapshot) -> Shown | None:
+    def _next(self, dense: tuple[Reconstruction, bool] | None, now: Snapshot, tick: Callable[[], None]) -> Shown | None:
         if dense and not (now.shown and now.shown.final and now.shown.road.fusion_settings == now.wanted):
-            road, final = dense[0].fuse(now.wanted), dense[1]
+            road, final = dense[0].fuse(now.wanted, tick), dense[1]
         elif now.shown:
             road, final = now.shown.road, now.shown.final
         else:

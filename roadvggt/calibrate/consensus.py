@@ -1,12 +1,17 @@
 """What the other views say of each view: its remaining cast, its passing shadows, and how far to trust a spot."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 import torch
 
-from roadvggt.calibrate.sightings import PER_METRE, Sightings, unclipped
+from roadvggt.calibrate.exposure import Exposure
+from roadvggt.calibrate.sightings import PER_METRE, Sightings, Squares, unclipped
+from roadvggt.geometry import runs_of
+from roadvggt.shelf import Shelf, Shelved
 
 _CAST_SIGMA_M = 1.0
 _OUTLIER = 0.14  # in log brightness
@@ -42,34 +47,40 @@ def _weighted_median(sightings: Sightings, values: np.ndarray, weights: np.ndarr
     return values[order[np.minimum(middles, len(order) - 1)]][sightings.spots]
 
 
+def _judged(exposure: Exposure, sightings: Sightings) -> dict[int, np.ndarray]:
+    """Each view's rows of: cell (2), field's gains (3), cast (3), trust (3), error, and how well it fits."""
+    samples, fields = sightings.samples, exposure.fields(sightings)
+    logs = sightings.log_colors() + exposure.gains[sightings.views].astype(np.float32) + fields
+    grey = logs.mean(1)
+    # Near views count for only a little more here, or the nearest would always be right.
+    votes = samples.fades * unclipped(samples.colors) * samples.areas**-0.25
+    errors = grey - _weighted_median(sightings, grey, votes)
+    fits = samples.fades / (1 + (errors / _OUTLIER) ** 2) ** 2
+    weights = samples.fades * fits * unclipped(samples.colors) / (samples.areas + 4e-4)
+    casts = [sightings.mean(channel, weights) - channel for channel in logs.T]
+    views, best = np.bincount(sightings.spots), np.full(sightings.spots.max() + 1, np.inf, np.float32)
+    np.minimum.at(best, sightings.spots, samples.areas)
+    footprints = np.sqrt(best) / 2  # sightings come from photos of half the size
+    trust = [views[sightings.spots], footprints[sightings.spots], np.sqrt(sightings.mean(errors**2, votes))]
+    cells = np.floor(samples.points[:, :2] * PER_METRE)
+    table = np.stack([*cells.T, *fields.T, *casts, *trust, errors, fits], 1, dtype=np.float32)
+    return {int(sightings.views[run[0]]): table[run] for run in runs_of(sightings.views)}
+
+
 class Consensus:
-    def __init__(self, sightings: Sightings, gains: np.ndarray, fields: np.ndarray, *, correct: bool) -> None:
-        """`gains` and `fields` are from `solve_exposure`. Without `correct`, verdicts hold only those and the trust."""
-        samples, self._fields, self._correct = sightings.samples, fields, correct
-        self._starts = sightings.views.searchsorted(np.arange(len(gains) + 1))
-        self._cells = np.floor(samples.points[:, :2] * PER_METRE).astype(np.int32)
-        logs = sightings.log_colors() + gains[sightings.views].astype(np.float32) + fields
-        grey = logs.mean(1)
-        # Near views count for only a little more here, or the nearest would always be right.
-        votes = samples.fades * unclipped(samples.colors) * samples.areas**-0.25
-        self._errors = (grey - _weighted_median(sightings, grey, votes)).astype(np.float32)
-        self._fits = (samples.fades / (1 + (self._errors / _OUTLIER) ** 2) ** 2).astype(np.float32)
-        weights = samples.fades * self._fits * unclipped(samples.colors) / (samples.areas + 4e-4)
-        self._casts = np.stack([sightings.mean(channel, weights) - channel for channel in logs.T], 1).astype(np.float32)
-        views, best = np.bincount(sightings.spots), np.full(sightings.spots.max() + 1, np.inf, np.float32)
-        np.minimum.at(best, sightings.spots, samples.areas)
-        # Sightings come from photos of half the size.
-        trust = [
-            views[sightings.spots],
-            np.sqrt(best)[sightings.spots] / 2,
-            np.sqrt(sightings.mean(self._errors**2, votes)),
-        ]
-        self._trust = np.stack(trust, 1, dtype=np.float32)
+    def __init__(self, squares: Squares, exposure: Exposure, *, correct: bool) -> None:
+        """Without `correct`, verdicts hold only the cameras' gain fields and the trust."""
+        self._tables, self._correct, shelf = defaultdict[int, list[Shelved]](list), correct, Shelf()
+        for square in squares.each(partial(_judged, exposure)):
+            for view, table in square.items():
+                self._tables[view].append(shelf.put(table))
 
     def verdict(self, view: int) -> Verdict | None:
-        rows = slice(*self._starts[view : view + 2])
-        if not len(cells := self._cells[rows]):
+        if view not in self._tables:
             return None
+        table = np.concatenate([part() for part in self._tables[view]])
+        cells, (fields, casts, trust) = table[:, :2].astype(int), np.split(table[:, 2:11], 3, 1)
+        errors, fits = table[:, 11:].T
         corner = cells.min(0) - 4
         shape = tuple(cells.max(0) - corner + 5)
 
@@ -79,14 +90,14 @@ class Consensus:
             return image
 
         seen = raster(np.ones(len(cells)))
-        gains = _spread(raster(self._fields[rows]), seen, 1, 1e-6)
-        trust = raster(self._trust[rows])
+        gains = _spread(raster(fields), seen, 1, 1e-6)
+        trust = raster(trust)
         trust = np.where(seen[..., None] > 0, trust, _spread(trust, seen, 1, 1e-6))
         penalty = np.zeros(shape, np.float32)
         if self._correct:
-            gains += _spread(raster(self._casts[rows]), raster(self._fits[rows]), _CAST_SIGMA_M * PER_METRE, 1e-3)
+            gains += _spread(raster(casts), raster(fits), _CAST_SIGMA_M * PER_METRE, 1e-3)
             # A median over neighbours spares paint, which far views blur. Growing the rest takes in a shadow's rim.
-            errors = np.abs(cv2.medianBlur(raster(self._errors[rows]), 3))
+            errors = np.abs(cv2.medianBlur(raster(errors), 3))
             penalty = np.minimum((cv2.dilate(errors, np.ones((3, 3), np.uint8)) / _OUTLIER) ** 2, _MAX_PENALTY)
             penalty = np.asarray(cv2.GaussianBlur(penalty, (0, 0), 0.7), np.float32)
         layers = np.concatenate([gains, -penalty[..., None], trust], 2, dtype=np.float32)

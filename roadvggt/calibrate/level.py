@@ -3,7 +3,8 @@
 All are solved at once and tied to the log's own attitude, so that a long drive does not curl.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,17 +12,18 @@ from scipy.sparse.linalg import spsolve
 
 from roadvggt.calibrate.pairs import pairs_along, revisits
 from roadvggt.calibrate.returns import AnyReturns
+from roadvggt.device import as_done
 from roadvggt.geometry import cell_keys, nudge, rigid, run_starts, transform
 from roadvggt.logs.log import Frame, travel_m
 from roadvggt.progress import Progress, tracked
+from roadvggt.shelf import Shelf, Shelved
 
 _CELL_M = 0.5
 _TILT_SIGMA = np.radians(0.3)
 _HEIGHT_SIGMA_M = 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class _Patches:
+class _Patches(NamedTuple):
     """The flat cells of one frame's ground."""
 
     keys: np.ndarray
@@ -61,10 +63,13 @@ def _compare(a: Frame, b: Frame, ours: _Patches, theirs: _Patches) -> tuple[np.n
 
 
 def levelled(frames: list[Frame], returns: AnyReturns, progress: Progress) -> list[Frame]:
-    patches = {}
-    for index in tracked(progress, "Reading the ground", range(len(frames))):
-        if len(ground := returns[index].ground):
-            patches[index] = _patches(frames[index], ground)
+    shelf, numbers = Shelf(), range(len(frames))
+
+    def shelved(k: int) -> list[Shelved]:
+        return list(map(shelf.put, _patches(frames[k], ground))) if len(ground := returns[k].ground) else []
+
+    read = zip(tracked(progress, "Reading the ground", numbers), as_done(shelved, numbers), strict=True)
+    patches = {k: parts for k, parts in read if parts}
     if not patches:
         return frames
     kept = list(patches)
@@ -76,7 +81,8 @@ def levelled(frames: list[Frame], returns: AnyReturns, progress: Progress) -> li
 
     def solved(pairs: list[tuple[int, int]]) -> list[Frame]:
         for i, j in pairs:
-            if system := _compare(known[i], known[j], patches[kept[i]], patches[kept[j]]):
+            ours, theirs = (_Patches(*(part() for part in patches[kept[n]])) for n in (i, j))
+            if system := _compare(known[i], known[j], ours, theirs):
                 at = np.r_[3 * i : 3 * i + 3, 3 * j : 3 * j + 3]
                 rows.append(np.repeat(at, 6))
                 columns.append(np.tile(at, 6))

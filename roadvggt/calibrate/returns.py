@@ -9,6 +9,7 @@ import numpy as np
 from roadvggt.device import shared_cache
 from roadvggt.errors import RoadError
 from roadvggt.logs.log import Frame, travel_m
+from roadvggt.shelf import Shelf, Shelved
 
 REACH_M = 26.0
 """Ground further than this from a sensor is too coarse to use."""
@@ -127,13 +128,14 @@ class PredictedReturns:
     """Ground points from a network's depth, standing in for a LiDAR's."""
 
     def __init__(self) -> None:
-        self._ground: dict[int, np.ndarray] = {}
+        self._ground, self._shelf = dict[int, list[Shelved]](), Shelf()
 
     def add(self, frame: int, points: np.ndarray) -> None:
-        self._ground[frame] = np.r_[self._ground.get(frame, _NO_POINTS), points]
+        self._ground.setdefault(frame, []).append(self._shelf.put(points))
 
     def __getitem__(self, index: int) -> Returns:
-        return Returns(self._ground.get(index, _NO_POINTS), _NO_POINTS, _NO_POINTS[:, 0])
+        ground = np.concatenate([_NO_POINTS, *(points() for points in self._ground.get(index, ()))])
+        return Returns(ground, _NO_POINTS, _NO_POINTS[:, 0])
 
 
 AnyReturns = DriveReturns | PredictedReturns

@@ -1,20 +1,25 @@
 """A coarse table of what every view saw of every spot of ground, for the solves that compare views."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from roadvggt.calibrate.sampling import Samples
-from roadvggt.geometry import cell_keys
+from roadvggt.device import Result, as_done
+from roadvggt.geometry import cell_keys, runs_of
+from roadvggt.shelf import Shelf, Shelved
 
 PER_METRE = 4
 DARK = 0.04
 """Added before taking the log of a colour, so that noise in black does not count as a large ratio."""
+_SQUARE_M = 32.0
 
 
 @dataclass(frozen=True, eq=False)
 class Sightings:
-    """One row for each view and spot, in the order of the views."""
+    """One square of ground. It has a row for each view and spot, in the order of the views."""
 
     samples: Samples
     views: np.ndarray
@@ -22,13 +27,19 @@ class Sightings:
     """Numbered from 0. Two decks over one cell are two spots."""
 
     @classmethod
-    def of(cls, per_view: list[Samples]) -> "Sightings":
-        samples = Samples.joined(per_view)
+    def of(cls, per_view: dict[int, Shelved]) -> "Sightings":
+        parts = [Samples(table().T) for table in per_view.values()]
+        samples = Samples.joined(parts)
         keys, heights = cell_keys(samples.points[:, :2], 1 / PER_METRE), samples.points[:, 2]
         order = np.lexsort((heights, keys))
         spots = np.empty(len(keys), np.int64)
-        spots[order] = np.cumsum(np.r_[0, (np.diff(keys[order]) != 0) | (np.diff(heights[order]) > 1.5)])[: len(keys)]
-        return cls(samples, np.repeat(np.arange(len(per_view)), [len(part) for part in per_view]), spots)
+        spots[order] = np.cumsum(np.r_[0, (np.diff(keys[order]) != 0) | (np.diff(heights[order]) > 1.5)])
+        return cls(samples, np.repeat(list(per_view), [len(part) for part in parts]), spots)
+
+    def thinned(self, stride: int) -> "Sightings":
+        """With one spot in so many."""
+        kept = self.spots % stride == 0
+        return Sightings(self.samples.where(kept), self.views[kept], self.spots[kept] // stride)
 
     def log_colors(self) -> np.ndarray:
         return np.log(self.samples.colors + np.float32(DARK))
@@ -36,6 +47,21 @@ class Sightings:
     def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each row, the weighted mean of `values` over its spot."""
         return (np.bincount(self.spots, weights * values) / np.bincount(self.spots, weights))[self.spots]
+
+
+class Squares:
+    """A drive's sightings, square by square. No spot needs another square, so only a few are ever in memory."""
+
+    def __init__(self, per_view: Iterable[Samples]) -> None:
+        self._squares, self.size, shelf = defaultdict[int, dict[int, Shelved]](dict), 0, Shelf()
+        for view, samples in enumerate(per_view):
+            keys = cell_keys(samples.points[:, :2], _SQUARE_M)
+            for run in runs_of(keys):
+                self._squares[int(keys[run[0]])][view] = shelf.put(samples.table.T.take(run, 1))
+            self.size += len(samples)
+
+    def each(self, work: Callable[[Sightings], Result]) -> Iterator[Result]:
+        return as_done(lambda square: work(Sightings.of(square)), self._squares.values())
 
 
 def unclipped(colors: np.ndarray) -> np.ndarray:

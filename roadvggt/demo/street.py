@@ -1,5 +1,6 @@
 """A curved, sloping street whose shape is known exactly."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +11,15 @@ from roadvggt.geometry import nudge, rigid, transform
 
 KERB_HEIGHT_M = 0.14
 _CROWN_M = 0.07
+_MAX_PAVING_M = 580.0  # OpenCV reads textures of under 32,768 texels
 
 
 @dataclass(frozen=True)
 class Street:
-    """An arc that turns left, on a plane that rises along its first heading."""
+    """An arc that turns left, on a plane that rises along its first heading.
+
+    One that is longer than its circle is driven round again.
+    """
 
     length_m: float = 48.0
     radius_m: float = 110.0
@@ -27,34 +32,47 @@ class Street:
 
     @cached_property
     def paving(self) -> Paving:
-        return draw_paving(self.length_m, self.seed)
+        return draw_paving(min(self.length_m, self._period_m), self.seed)
+
+    @cached_property
+    def _period_m(self) -> float:
+        """The paving repeats a whole number of times round the circle."""
+        circle = 2 * math.pi * self.radius_m
+        return circle / math.ceil(circle / _MAX_PAVING_M)
 
     @cached_property
     def world_from_street(self) -> np.ndarray:
         return nudge(self.start, (0, 0, self.heading))
+
+    def _along(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        along, middle = self.radius_m * np.arctan2(x, self.radius_m - y), min(self.length_m, self._period_m) / 2
+        return along - self._period_m * np.rint((along - middle) / self._period_m)
 
     def _across(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         y = self.radius_m - y
         return self.radius_m - np.sqrt(x * x + y * y)
 
     def coordinates(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`along` and `across` of [N,3] world points."""
+        """`along` the paving and `across` it, of [N,3] world points."""
         x, y, _ = transform(np.linalg.inv(self.world_from_street), points).T
-        return self.radius_m * np.arctan2(x, self.radius_m - y), self._across(x, y)
+        return self._along(x, y), self._across(x, y)
 
     def point(self, along: np.ndarray, across: np.ndarray) -> np.ndarray:
         """[N,3]: the true ground in the world."""
         angle, radius = along / self.radius_m, self.radius_m - across
         x, y = radius * np.sin(angle), self.radius_m - radius * np.cos(angle)
-        z = self.slope * x + np.where(np.abs(across) < ROAD_M, _crown(across), KERB_HEIGHT_M)
-        return transform(self.world_from_street, np.stack([x, y, z], 1))
+        return transform(self.world_from_street, np.stack([x, y, self._height(x, across)], 1))
+
+    def _height(self, x: np.ndarray, across: np.ndarray) -> np.ndarray:
+        return self.slope * x + np.where(np.abs(across) < ROAD_M, _crown(across), KERB_HEIGHT_M)
 
     def truth(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The true height, class and colour under [N,3] world points."""
         along, across = self.coordinates(points)
         columns, rows = np.rint(texels(along, across)).astype(int)
         at = rows.clip(0, self.paving.labels.shape[0] - 1), columns.clip(0, self.paving.labels.shape[1] - 1)
-        return self.point(along, across)[:, 2], self.paving.labels[at], self.paving.colors[at]
+        x = transform(np.linalg.inv(self.world_from_street), points)[:, 0]
+        return self.start[2] + self._height(x, across), self.paving.labels[at], self.paving.colors[at]
 
     def pose(self, along: float, across: float) -> np.ndarray:
         """Of something that stands on the ground and faces along the street."""
@@ -85,7 +103,7 @@ class Street:
         )
         distance = raised + share * (low - raised)
         across = np.where(on_face, 1.01 * kerb, np.where(on_top, raised_across, low_across))
-        along = self.radius_m * np.arctan2(x + distance * dx, self.radius_m - y - distance * dy)
+        along = self._along(x + distance * dx, y + distance * dy)
         missed = (descent <= 1e-4) | (above < 0) | (not self.built_up) & (np.abs(across) > HALF_WIDTH_M - 3)
         return np.where(missed, np.float32("inf"), distance), along, across, on_face
 

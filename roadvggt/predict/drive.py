@@ -13,12 +13,13 @@ import torch
 
 from roadvggt.calibrate.align import aligned
 from roadvggt.calibrate.consensus import Consensus
-from roadvggt.calibrate.exposure import solve_exposure
+from roadvggt.calibrate.exposure import Exposure
 from roadvggt.calibrate.ground import CELL_M, Ground, HeightField
 from roadvggt.calibrate.level import levelled
+from roadvggt.calibrate.loops import closed
 from roadvggt.calibrate.photo import Photo
 from roadvggt.calibrate.sampling import Samples, sample_ground
-from roadvggt.calibrate.sightings import PER_METRE, Sightings
+from roadvggt.calibrate.sightings import PER_METRE, Squares
 from roadvggt.device import as_done, in_threads, shared_cache
 from roadvggt.errors import RoadError
 from roadvggt.fusion.dense import MAX_VIEWS, Chunk, DenseCache, records
@@ -83,12 +84,16 @@ class Drive:
         measured = models.backbone == "surface"
         if measured:
             self._level()
-        self.ground = Ground(self.frames, self.views.returns, withheld, pooled=measured and settings.uses("pool"))
+        self.ground = self._first_ground(measured)
         with timed(self._timings, "networks"):
             self._take_in(on_chunk)
         if not measured:
             self._level()
-            self.ground = Ground(self.frames, self.views.returns, withheld, pooled=settings.uses("pool"))
+            self.ground = self._first_ground()
+        if settings.uses("align") and (undrifted := closed(self.frames, self.views.small_photo, self.ground, progress)):
+            self.frames = undrifted
+            self._level()  # on a slope, the drift was taken for a difference in height
+            self.ground = self._first_ground()
         with timed(self._timings, "align"):
             if settings.uses("align"):
                 self.frames, self.ground = aligned(
@@ -103,6 +108,9 @@ class Drive:
         if self.settings.uses("level"):
             with timed(self._timings, "level"):
                 self.frames = levelled(self.frames, self.views.returns, self._progress)
+
+    def _first_ground(self, pool: bool = True) -> Ground:
+        return Ground(self.frames, self.views.returns, self.withheld, pooled=pool and self.settings.uses("pool"))
 
     def _take_in(self, on_chunk: Callable[[Prediction], None] | None) -> None:
         total, started = len(self._log.views), count()
@@ -146,15 +154,14 @@ class Drive:
             samples = sample_ground(self.views.small_photo(number), self.pose(number), self.ground.under(k), rings)
             return samples.where(np.full(len(samples), k not in self.withheld))
 
-        sightings = Sightings.of(in_threads(seen, range(len(self.views))))
-        if not len(sightings.spots):
+        squares = Squares(as_done(seen, range(len(self.views))))
+        if not squares.size:
             raise RoadError(f"{self._log.root}: no picture shows road. Check the poses, the mountings and the labels.")
-        gains, fields = np.zeros((len(self.views), 3)), np.zeros((len(sightings.spots), 3), np.float32)
+        exposure = Exposure.neutral(np.unique([view.camera for _, view in self.views.used], return_inverse=True)[1])
         if self.settings.uses("exposure"):
-            cameras = np.unique([view.camera for _, view in self.views.used], return_inverse=True)[1]
-            gains, fields = solve_exposure(sightings, cameras)
+            exposure = exposure.solved(squares)
         self._progress("Evening exposure", len(self.views), len(self.views))
-        return gains, Consensus(sightings, gains, fields, correct=self.settings.uses("consensus"))
+        return exposure.gains, Consensus(squares, exposure, correct=self.settings.uses("consensus"))
 
     def _make_atlas(self, stretch: int) -> Atlas | None:
         near, field = self.ground.around(stretch), self.ground.under(int(self.ground.stretches.searchsorted(stretch)))
