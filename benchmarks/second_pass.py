@@ -20,7 +20,7 @@ from roadvggt.calibrate.pairs import revisits
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
 from roadvggt.geometry import nudge
-from roadvggt.logs.log import Log
+from roadvggt.logs.log import Frame, Log
 
 
 def drifted(log: Log, shares: np.ndarray) -> Log:
@@ -28,6 +28,11 @@ def drifted(log: Log, shares: np.ndarray) -> Log:
     start = log.frames[0].position
     motions = (nudge(np.multiply(s, (0.96, -0.72, 0.5)), (0, 0, s * np.radians(0.5)), start) for s in shares)
     return replace(log, frames=[frame.moved(motion) for frame, motion in zip(log.frames, motions, strict=True)])
+
+
+def later(frame: Frame) -> Frame:
+    views, sweeps = (tuple(replace(s, time_s=s.time_s + 600) for s in sensors) for sensors in (frame.views, frame.sweeps))
+    return Frame(frame.time_s + 600, frame.world_from_ego, views, sweeps)
 
 
 def gaps_m(road: roadvggt.RoadMap, true_log: Log) -> np.ndarray:
@@ -58,7 +63,7 @@ def main(log: Path | None = None, out: Path | None = None, scene: str | None = N
     if log is None or out is None:
         return ring()
     drive = roadvggt.open_log(log, scene)
-    first, second = drive.frames[::2], [replace(frame, time_s=frame.time_s + 600) for frame in drive.frames[1::2]]
+    first, second = drive.frames[::2], list(map(later, drive.frames[1::2]))
     shares = np.repeat([0, 1], [len(first), len(second)])
     roadvggt.reconstruct(drifted(replace(drive, frames=first + second), shares)).save(out)
 

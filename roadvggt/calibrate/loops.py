@@ -13,7 +13,7 @@ from roadvggt.calibrate.unknowns import Unknowns
 from roadvggt.logs.log import Frame, travel_m
 from roadvggt.progress import Progress, tracked
 
-_ROUNDS = ((10, 25), (10, 8))  # points per metre, and the search in points
+_ROUNDS = ((10, 25), (20, 24), (20, 8))  # points per metre, and the search in points
 # Standard deviations of x, y and yaw: of the drift over one metre, and of its mean over a hundred.
 _WANDER, _DRIFT = np.array([0.02, 0.02, np.radians(0.02)]), np.array([3, 3, np.radians(1)])
 
@@ -41,8 +41,9 @@ def closed(frames: list[Frame], photos: Photos, ground: Ground, progress: Progre
         found = Overlaps.of(moved, pairs, photos, ground, per_metre, search_px).solved(
             unknowns.motions, prior, solution
         )
-        if found is None:
-            return None
-        solution, moved = found, unknowns.applied(found)
+        if found is not None:
+            solution, moved = found, unknowns.applied(found)
+    if found is None:  # the last round must confirm it
+        return None
     solution[own:] = 0  # the mountings are left to the alignment, which knows more of them
     return unknowns.applied(solution)

@@ -23,6 +23,7 @@ MAX_POINTS = 5_000_000
 _MIN_PX = 32
 Content = TypeVar("Content")
 _BREAK_M, _BREAK_S = 20.0, 5.0
+_RATE_S = 1.5  # a frame further off than this says little of the speed now
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,10 +199,11 @@ def travel_m(frames: list[Frame]) -> np.ndarray:
 
 def rates(frames: list[Frame], k: int) -> np.ndarray:
     """The car's velocity and turn rate at a frame."""
-    a, b = frames[max(k - 1, 0)], frames[min(k + 1, len(frames) - 1)]
+    near = [frame for frame in frames[max(k - 1, 0) : k + 2] if abs(frame.time_s - frames[k].time_s) < _RATE_S]
+    a, b = near[0], near[-1]
     turn = Rotation.from_matrix(b.world_from_ego[:3, :3] @ a.world_from_ego[:3, :3].T).as_rotvec()
     elapsed = b.time_s - a.time_s
-    return np.r_[b.position - a.position, 0, 0, turn[2]] / elapsed if 0 < elapsed < 3 else np.zeros(6)
+    return np.r_[b.position - a.position, 0, 0, turn[2]] / elapsed if elapsed > 0 else np.zeros(6)
 
 
 def frames_by_time(anchors: list[tuple[float, np.ndarray]], views: list[View], sweeps: list[Sweep]) -> list[Frame]:
