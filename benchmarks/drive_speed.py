@@ -27,16 +27,17 @@ import roadvggt
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
 
+_LONG = {
+    "long": Street(2016, 5000, 0.01, heading=0.58, built_up=False, seed=20),
+    "loop": Street(2016, 250, 0.01, built_up=False, seed=21),
+}
+
 
 def generated(kind: str, folder: Path) -> list[object]:
     if kind == "scene":
         write_demo(folder, (Street(length_m=140, radius_m=160, seed=11),), width=1600)
         return ["--log", folder, "--segmenter", "builtin"]
-    streets, start = [], (0.0, 0.0, 0.0)
-    for i in range(4):
-        streets.append(Street(504, 2000, 0.01, start, 0.3 + 0.252 * i, built_up=False, seed=20 + i))
-        start = tuple(streets[-1].point(np.array([504.0]), np.zeros(1))[0] - (0, 0, 0.07))
-    write_demo(folder, tuple(streets), width=480, cameras=("front",))
+    write_demo(folder, (_LONG[kind],), width=480, cameras=("front",))
     return ["--log", folder]
 
 

@@ -31,7 +31,9 @@ def drifted(log: Log, shares: np.ndarray) -> Log:
 
 
 def later(frame: Frame) -> Frame:
-    views, sweeps = (tuple(replace(s, time_s=s.time_s + 600) for s in sensors) for sensors in (frame.views, frame.sweeps))
+    views, sweeps = (
+        tuple(replace(s, time_s=s.time_s + 600) for s in sensors) for sensors in (frame.views, frame.sweeps)
+    )
     return Frame(frame.time_s + 600, frame.world_from_ego, views, sweeps)
 
 

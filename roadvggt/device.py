@@ -1,7 +1,7 @@
 """Where work runs: the torch device, the networks' number type, and the CPU threads."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock
@@ -34,7 +34,7 @@ def _one_torch_thread() -> None:
     torch.set_num_threads(1)
 
 
-def as_done(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def as_done(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """Map over all cores, in order. It pays when the work releases the GIL, as our kernels, NumPy and OpenCV do.
 
     It runs only a little ahead of its reader, so results do not pile up, and it stops soon when the reader does.
@@ -54,8 +54,15 @@ def as_done(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[R
         torch.set_num_threads(before)  # torch gives the last number set to every thread that starts later
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    return list(as_done(work, items))
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], tick: Callable[[int, int], None] = lambda done, total: None
+) -> list[Result]:
+    """`tick` is told how many are done, and may raise to stop the work."""
+    jobs, results = list(items), []
+    for result in as_done(work, jobs):
+        results.append(result)
+        tick(len(results), len(jobs))
+    return results
 
 
 def shared_cache(make: Callable[[Item], Result], size: int | None) -> Callable[[Item], Result]:

@@ -37,8 +37,8 @@ def nudge(shift: ArrayLike, rotvec: ArrayLike, about: ArrayLike = (0, 0, 0)) -> 
 
 def cell_keys(xy: np.ndarray, side_m: float) -> np.ndarray:
     """One int64 for each point's square of a grid, ordered by x and then y."""
-    cells = np.floor(xy / side_m).astype(np.int64)
-    return (cells[:, 0] << 32) + cells[:, 1]
+    x, y = (np.floor(xy[:, k] / side_m).astype(np.int64) for k in (0, 1))
+    return (x << 32) + y
 
 
 def key_cells(keys: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def read_rgb(path: Path, content: bytes | None = None) -> np.ndarray:
     with _opened(path, content) as image:
         if image.mode == "I;16":  # Pillow's own conversion clips 16-bit grey to white
             return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
-        return np.array(image.convert("RGB"))
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def read_ids(path: Path) -> np.ndarray:

@@ -14,7 +14,7 @@ from roadvggt.errors import RoadError
 
 Shelved = Callable[[], np.ndarray]
 """Gives the array back. Do not change it."""
-MEMORY_BYTES = 96 << 20
+MEMORY_BYTES = 64 << 20
 
 
 class Shelf:

@@ -8,12 +8,12 @@ from threading import Thread
 
 import tyro
 
-from roadvggt.cli.console import plain_errors
+from roadvggt.cli.console import as_command
 from roadvggt_view.options import Options
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with plain_errors():
+    with as_command():
         options = tyro.cli(Options, prog="roadvggt-view", args=arguments)
         from roadvggt_view.app import App  # after the arguments, so that --help does not wait for torch
 

@@ -12,9 +12,11 @@ import numpy as np
 from numba import njit
 
 from roadvggt.calibrate.returns import REACH_M, AnyReturns
-from roadvggt.device import shared_cache
+from roadvggt.device import in_threads, shared_cache
 from roadvggt.geometry import transform
 from roadvggt.logs.log import Frame, travel_m
+from roadvggt.progress import Progress
+from roadvggt.shelf import Shelf, Shelved
 
 CELL_M = 0.1
 _LEVELS = 6
@@ -150,10 +152,16 @@ class Ground:
         )
         self._travel = travel_m(frames)
         self.stretches = (self._travel // _STRETCH_M).astype(int) if pooled else np.arange(len(frames))
-        self._field = shared_cache(self._fit, 128)
+        self._shelf, self._field = Shelf(), shared_cache(self._fit, None)
 
     def under(self, frame: int) -> HeightField:
-        return self._field(int(self.stretches[frame]))
+        corner, heights = self._field(int(self.stretches[frame]))
+        return HeightField(corner, heights())
+
+    def fitted(self, progress: Progress) -> "Ground":
+        """Fit every stretch now, on all cores. Threads that go along the drive would wait for the same one."""
+        in_threads(self._field, np.unique(self.stretches).tolist(), partial(progress, "Fitting the ground"))
+        return self
 
     def around(self, stretch: int) -> list[int]:
         """Frames, up to a limit, whose sensors reach the ground that this stretch's cameras see."""
@@ -166,7 +174,7 @@ class Ground:
             near = np.unique(near[spread.searchsorted(np.linspace(spread[0], spread[-1], _MAX_SWEEPS))])
         return near.tolist()
 
-    def _fit(self, stretch: int) -> HeightField:
+    def _fit(self, stretch: int) -> tuple[np.ndarray, Shelved]:
         own = np.flatnonzero(self.stretches == stretch)
         measured = any(self._returns[index].measured for index in own.tolist())
         points, weights = [np.empty((0, 3))], [np.empty(0)]
@@ -178,4 +186,5 @@ class Ground:
                 weights.append(1 / (1 + (ranges / 10) ** 2) if returns.measured else 0.05 / (1 + (ranges / 6) ** 3))
         poses = np.array([self._frames[index].world_from_ego for index in own])
         find_road = partial(self._finder, own.tolist()) if self._finder and measured else None
-        return fit_heights(np.concatenate(points), np.concatenate(weights), poses, find_road)
+        field = fit_heights(np.concatenate(points), np.concatenate(weights), poses, find_road)
+        return field.corner, self._shelf.put(field.heights)

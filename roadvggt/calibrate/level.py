@@ -4,6 +4,7 @@ All are solved at once and tied to the log's own attitude, so that a long drive 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,10 @@ from scipy.sparse.linalg import spsolve
 
 from roadvggt.calibrate.pairs import pairs_along, revisits
 from roadvggt.calibrate.returns import AnyReturns
-from roadvggt.device import as_done
+from roadvggt.device import in_threads
 from roadvggt.geometry import cell_keys, nudge, rigid, run_starts, transform
 from roadvggt.logs.log import Frame, travel_m
-from roadvggt.progress import Progress, tracked
+from roadvggt.progress import Progress
 from roadvggt.shelf import Shelf, Shelved
 
 _CELL_M = 0.5
@@ -63,13 +64,13 @@ def _compare(a: Frame, b: Frame, ours: _Patches, theirs: _Patches) -> tuple[np.n
 
 
 def levelled(frames: list[Frame], returns: AnyReturns, progress: Progress) -> list[Frame]:
-    shelf, numbers = Shelf(), range(len(frames))
+    shelf = Shelf()
 
     def shelved(k: int) -> list[Shelved]:
         return list(map(shelf.put, _patches(frames[k], ground))) if len(ground := returns[k].ground) else []
 
-    read = zip(tracked(progress, "Reading the ground", numbers), as_done(shelved, numbers), strict=True)
-    patches = {k: parts for k, parts in read if parts}
+    read = in_threads(shelved, range(len(frames)), partial(progress, "Reading the ground"))
+    patches = {k: parts for k, parts in enumerate(read) if parts}
     if not patches:
         return frames
     kept = list(patches)

@@ -47,7 +47,7 @@ class Ortho:
 
 def _box(image: np.ndarray) -> np.ndarray:
     rows, columns = (n // _PATCH_PX for n in image.shape)
-    return image[: rows * _PATCH_PX, : columns * _PATCH_PX].reshape(rows, _PATCH_PX, columns, _PATCH_PX).mean((1, 3))
+    return cv2.resize(image[: rows * _PATCH_PX, : columns * _PATCH_PX], (columns, rows), interpolation=cv2.INTER_AREA)
 
 
 def match(a: Ortho, b: Ortho, per_metre: int, search_px: int) -> np.ndarray:

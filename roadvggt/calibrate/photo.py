@@ -15,6 +15,7 @@ from roadvggt.geometry import transform
 _MOVABLE_MARGIN, _STATIC_MARGIN = 0.012, 0.001
 _BORDER_FADE, _MASK_FADE = 0.1, 0.025
 _SHRINK = 4
+_RGB = (0, 0, 1, 1, 2, 2)
 _CLUTTER_HALF_WIDTH_M, _CLUTTER_DROP_M = 0.05, 0.4
 
 
@@ -26,10 +27,10 @@ class Photo:
 
     def halved(self) -> "Photo":
         height, width = (n // 2 for n in self.pixels.shape[:2])
-        pixels = self.pixels[: 2 * height : 2, : 2 * width : 2].copy()
-        pixels[..., :3] = cv2.resize(
-            self.pixels[: 2 * height, : 2 * width, :3], (width, height), interpolation=cv2.INTER_AREA
-        )
+        even = self.pixels[: 2 * height, : 2 * width]
+        pixels = cv2.resize(even, (width, height), interpolation=cv2.INTER_NEAREST)
+        cv2.mixChannels([even], [rgb := np.empty((2 * height, 2 * width, 3), np.uint8)], _RGB)
+        cv2.mixChannels([cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)], [pixels], _RGB)
         return Photo(pixels, np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]]) @ self.intrinsics)
 
     def save(self, path: Path) -> None:

@@ -1,5 +1,6 @@
 """The terminal: a progress bar, and errors as one plain message."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,9 @@ from roadvggt.progress import Progress
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def as_command() -> Iterator[None]:
+    """Errors end the process with one message."""
+    gc.set_threshold(50_000)  # at its default, Python's collector takes a fifth of the time that imports do
     try:
         yield
     except RoadError as error:

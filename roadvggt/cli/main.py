@@ -5,7 +5,7 @@ from typing import Any
 import tyro
 
 from roadvggt.cli.check import Check
-from roadvggt.cli.console import plain_errors
+from roadvggt.cli.console import as_command
 from roadvggt.cli.demo import Demo
 from roadvggt.cli.evaluate import Evaluate
 from roadvggt.cli.export import Export, Import, Project, Render
@@ -30,5 +30,5 @@ _COMMANDS: dict[str, Any] = {
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with plain_errors():
+    with as_command():
         tyro.extras.subcommand_cli_from_dict(_COMMANDS, prog="roadvggt", args=arguments).run()

@@ -43,7 +43,7 @@ def _as_dense(surface: Surface, fit: Registration, onto: Surface, paths: Iterato
         for offset in ((x, y, 0) for x in steps for y in steps):
             values[:, MEAN] = transform(motion, means + offset)
             dense.append(records(values, rows.logits.numpy() - 2 * np.log(parts), rows.labels.numpy(), compact=True))
-        chunks.append(Chunk.of(dense).save(next(paths)))
+        chunks.append(Chunk.saved([Chunk.of(dense)], next(paths)))
     return chunks
 
 

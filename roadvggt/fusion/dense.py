@@ -1,5 +1,6 @@
 """Dense predictions, bucketed in world-anchored tiles, in memory or on disk."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,7 @@ def ground_only(dense: Gaussians) -> Gaussians:
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Records sorted by tile."""
+    """Records, tile by tile."""
 
     source: np.ndarray | Path
     tiles: np.ndarray
@@ -99,11 +100,17 @@ class Chunk:
             raise ValueError(f"{path} is damaged")
         return chunk
 
-    def save(self, path: Path) -> "Chunk":
-        """Move compact records to disk."""
-        self.read(0, len(self)).tofile(path)
-        np.save(path.with_suffix(".npy"), self.tiles)
-        return Chunk(path, self.tiles)
+    @classmethod
+    def saved(cls, parts: Iterable["Chunk"], path: Path) -> "Chunk":
+        """Chunks of compact records, as one on disk."""
+        tiles = DenseCache(tuple(parts)).tiles()
+        with path.open("wb") as file:
+            file.writelines(chunk.read(start, n).data for own in tiles.values() for chunk, start, n in own)
+        counts = np.array([sum(count for _, _, count in own) for own in tiles.values()], np.int64)
+        np.save(
+            path.with_suffix(".npy"), index := np.c_[np.array(list(tiles), np.int64), counts.cumsum() - counts, counts]
+        )
+        return cls(path, index)
 
     def __len__(self) -> int:
         return int(self.tiles[:, 2].sum())

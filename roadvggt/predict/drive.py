@@ -5,7 +5,9 @@ on small copies of the photos, and the ground is sampled again with what they fo
 """
 
 from collections.abc import Callable
-from itertools import count
+from contextlib import closing
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,20 +22,22 @@ from roadvggt.calibrate.loops import closed
 from roadvggt.calibrate.photo import Photo
 from roadvggt.calibrate.sampling import Samples, sample_ground
 from roadvggt.calibrate.sightings import PER_METRE, Squares
-from roadvggt.device import as_done, in_threads, shared_cache
+from roadvggt.device import as_done, in_threads
 from roadvggt.errors import RoadError
 from roadvggt.fusion.dense import MAX_VIEWS, Chunk, DenseCache, records
 from roadvggt.geometry import rigid
-from roadvggt.logs.log import Frame, Log
+from roadvggt.logs.log import Frame, Log, View
 from roadvggt.predict.head import corrected
 from roadvggt.predict.prediction import Prediction, Survey, chunk_path, survey_poses
 from roadvggt.predict.prior import RINGS, Prior, prior
 from roadvggt.predict.views import Models, Views
 from roadvggt.progress import Progress, timed, tracked
 from roadvggt.settings import PredictionSettings
+from roadvggt.shelf import Shelf
 from roadvggt.tidy import Atlas
 from roadvggt.tidy.evidence import Evidence, road_cells
 
+_CHUNK_VIEWS = 12
 _ASSUMED = "{} of {} frames have no LiDAR near them. Their heights are assumed from the trajectory and the rig."
 
 
@@ -43,7 +47,7 @@ def _chunks(log: Log, backbone: str) -> list[range]:
     if backbone == "omnivggt":
         first = size = 5 if log.format == "nuscenes" else 6
     else:
-        first, size = 1, int(np.clip(12 // max(len(frame.views) for frame in log.frames), 1, 6))
+        first, size = 1, int(np.clip(_CHUNK_VIEWS // max(len(frame.views) for frame in log.frames), 1, 6))
     return [range(min(first, frames)), *(range(k, min(k + size, frames)) for k in range(first, frames, size))]
 
 
@@ -79,7 +83,7 @@ class Drive:
         self.frames = [frame.moved(rigid(None, (-x, -y, -z))) for frame in log.frames]
         self.views = Views(self.frames, models, keep_features)
         self._consensus: Consensus | None = None
-        self._atlas = shared_cache(self._make_atlas, 4)
+        self._atlases: dict[int, Atlas | None] = {}
 
         measured = models.backbone == "surface"
         if measured:
@@ -90,19 +94,25 @@ class Drive:
         if not measured:
             self._level()
             self.ground = self._first_ground()
-        if settings.uses("align") and (undrifted := closed(self.frames, self.views.small_photo, self.ground, progress)):
-            self.frames = undrifted
-            self._level()  # on a slope, the drift was taken for a difference in height
-            self.ground = self._first_ground()
         with timed(self._timings, "align"):
-            if settings.uses("align"):
-                self.frames, self.ground = aligned(
-                    self.frames, self.views.small_photo, self.ground, self._refit, progress
-                )
-            else:
-                self.ground = self._refit(self.frames)
+            self._align()
         with timed(self._timings, "exposure"):
             self.log_gains, self._consensus = self._compare()
+        with timed(self._timings, "tidy"):
+            stretches = sorted({int(self.ground.stretches[k]) for k, view in self.views.used if self._tidies(view)})
+            atlases = in_threads(partial(self._atlas, Shelf()), stretches, partial(progress, "Tidying labels"))
+            self._atlases = dict(zip(stretches, atlases, strict=True))
+
+    def _align(self) -> None:
+        photos, progress = self.views.small_photo, self._progress
+        if not self.settings.uses("align"):
+            self.ground = self._refit(self.frames)
+            return
+        if undrifted := closed(self.frames, photos, self.ground.fitted(progress), progress):
+            self.frames = undrifted
+            self._level()  # on a slope, the drift was taken for a difference in height
+            self.ground = self._first_ground().fitted(progress)
+        self.frames, self.ground = aligned(self.frames, photos, self.ground, self._refit, progress)
 
     def _level(self) -> None:
         if self.settings.uses("level"):
@@ -119,7 +129,7 @@ class Drive:
             photos = self.views.take_in(run, lambda: self._progress("Reading pictures", next(started), total))
             if on_chunk and photos:
                 dense = in_threads(lambda job: self._records(*job), enumerate(photos, len(self.views) - len(photos)))
-                chunks.append(Chunk.of(dense).save(chunk_path(Path(self.views.scratch.name), len(chunks))))
+                chunks.append(Chunk.saved(dense, chunk_path(Path(self.views.scratch.name), len(chunks))))
                 on_chunk(Prediction(DenseCache(tuple(chunks), self.origin), self._survey(), self.views.scratch))
         self._progress("Reading pictures", total, total)
         if not len(self.views):
@@ -145,7 +155,7 @@ class Drive:
         uses = self.settings.uses
         return Ground(
             frames, self.views.returns, self.withheld, find_road if uses("kerbs") else None, pooled=uses("pool")
-        )
+        ).fitted(self._progress)
 
     def _compare(self) -> tuple[np.ndarray, Consensus]:
         def seen(number: int) -> Samples:
@@ -163,10 +173,16 @@ class Drive:
         self._progress("Evening exposure", len(self.views), len(self.views))
         return exposure.gains, Consensus(squares, exposure, correct=self.settings.uses("consensus"))
 
-    def _make_atlas(self, stretch: int) -> Atlas | None:
+    def _tidies(self, view: View) -> bool:
+        """Labels from the user or from Mask2Former are kept as they are."""
+        return self.settings.uses("tidy") and self._models.labeller.source(view) == "builtin"
+
+    def _atlas(self, shelf: Shelf, stretch: int) -> Atlas | None:
         near, field = self.ground.around(stretch), self.ground.under(int(self.ground.stretches.searchsorted(stretch)))
         seen, path = self._cell_samples(self.frames, near, field), np.array([self.frames[k].position[:2] for k in near])
-        return Atlas.of(Evidence.of(list(seen.values()), self.log_gains[list(seen)], field, path)) if seen else None
+        return (
+            Atlas.of(Evidence.of(list(seen.values()), self.log_gains[list(seen)], field, path), shelf) if seen else None
+        )
 
     def prior(self, number: int, photo: Photo | None = None) -> Prior:
         """A view's Gaussians before the head corrects them."""
@@ -175,28 +191,26 @@ class Drive:
         labels, verdict = samples.labels, None
         if self._consensus and len(samples):
             verdict = self._consensus.verdict(number)
-            # Labels from the user or from Mask2Former are kept as they are.
-            tidy = self.settings.uses("tidy") and self._models.labeller.source(view) == "builtin"
-            if tidy and (atlas := self._atlas(int(self.ground.stretches[k]))):
+            if self._tidies(view) and (atlas := self._atlases.get(int(self.ground.stretches[k]))):
                 labels = atlas.labels(samples)
         return prior(samples, labels, verdict, flat=self.settings.gaussians == "2d")
 
-    def _records(self, number: int, photo: Photo | None = None) -> np.ndarray:
+    def _records(self, number: int, photo: Photo | None = None) -> Chunk:
         base = self.prior(number, photo)
         values, logits = base.values, base.logits
         if len(logits) and (found := self.views.corrections(number)):
             tensors = map(torch.from_numpy, (values, logits, base.detail()))
             values, logits = (t.numpy() for t in corrected(*tensors, found.at(torch.from_numpy(base.places))))  # type: ignore[call-arg]
-        return records(values, logits, base.labels, number, compact=True)
+        return Chunk.of([records(values, logits, base.labels, number, compact=True)])
 
     def predict(self, folder: Path) -> Prediction:
         """Write the dense Gaussians into a folder, from which `Prediction.open` reads them again."""
         numbers = [number for number, (k, _) in enumerate(self.views.used) if k not in self.withheld]
-        batches = [numbers[start : start + 12] for start in range(0, len(numbers), 12)]
-        with timed(self._timings, "predict"):
+        starts = range(0, len(numbers), _CHUNK_VIEWS)
+        with timed(self._timings, "predict"), closing(as_done(self._records, numbers)) as dense:
             chunks = [
-                Chunk.of(list(as_done(self._records, batch))).save(chunk_path(folder, i))
-                for i, batch in enumerate(tracked(self._progress, "Predicting Gaussians", batches))
+                Chunk.saved(islice(dense, _CHUNK_VIEWS), chunk_path(folder, i))
+                for i, _ in enumerate(tracked(self._progress, "Predicting Gaussians", starts))
             ]
         prediction = Prediction(DenseCache(tuple(chunks), self.origin, np.exp(self.log_gains)), self._survey())
         prediction.save_index(folder)

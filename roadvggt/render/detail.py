@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numba import njit
 
-from roadvggt.device import as_done, in_threads, shared_cache
+from roadvggt.device import in_threads, shared_cache
 from roadvggt.fusion.finishing import COVER
 from roadvggt.fusion.rows import OPACITY, SCALE, TRUST, Key
 from roadvggt.fusion.surface import Surface
@@ -78,8 +78,7 @@ class Pyramid:
     def prepare(self, tick: Callable[[], None] = lambda: None) -> None:
         """Make every level now, so that no later view waits for it. `tick` is called often, and may raise."""
         for level in self._levels[1:]:
-            for _ in as_done(level.packed, level.heights):
-                tick()
+            in_threads(level.packed, level.heights, lambda *_: tick())
 
     def visible(self, camera: Camera, layer: str = "RGB", reach_m: float = 1e9) -> Gaussians:
         """The Gaussians in view, each part of the road at the level whose cells are about a pixel wide there."""

@@ -7,6 +7,7 @@ import numpy as np
 from roadvggt import classes as c
 from roadvggt.calibrate.ground import CELL_M
 from roadvggt.calibrate.sampling import Samples
+from roadvggt.shelf import Shelf, Shelved
 from roadvggt.tidy.evidence import Evidence
 from roadvggt.tidy.markings import crossings, sun_flecks
 from roadvggt.tidy.surfaces import FINER, surfaces
@@ -17,11 +18,11 @@ class Atlas:
     """The classes of one stretch of road. Only the outline of paint is left to each view, which has it sharper."""
 
     corner: np.ndarray
-    classes: np.ndarray
+    classes: Shelved
     """[x, y, a view's label]: the class that the label becomes there."""
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Atlas":
+    def of(cls, evidence: Evidence, shelf: Shelf) -> "Atlas":
         def finer(mask: np.ndarray) -> np.ndarray:
             return mask.repeat(FINER, 0).repeat(FINER, 1)
 
@@ -36,8 +37,9 @@ class Atlas:
         classes[..., c.MARKING][open_road] = c.MARKING
         classes[..., c.CROSSWALK][open_road & finer(paint)] = c.MARKING
         classes[..., c.MANHOLE] = c.MANHOLE
-        return cls(evidence.corner, classes)
+        return cls(evidence.corner, shelf.put(classes))
 
     def labels(self, samples: Samples) -> np.ndarray:
         x, y = (((samples.points[:, k] - np.float32(self.corner[k])) * (FINER / CELL_M)).astype(int) for k in (0, 1))
-        return self.classes.take(np.ravel_multi_index((x, y, samples.labels), self.classes.shape, mode="clip"))
+        classes = self.classes()
+        return classes.take(np.ravel_multi_index((x, y, samples.labels), classes.shape, mode="clip"))

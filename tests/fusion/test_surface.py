@@ -78,7 +78,7 @@ def test_torch_and_tiles_agree_on_a_cache_on_disk(device, resolution, tmp_path):
         values = packed(dense).numpy()
         values[:, Z] = 0.1 * values[:, Z] + 5 * (np.arange(4000) % 2)
         dense_records = records(values, dense.confidences.numpy(), dense.labels.numpy(), view, compact=True)
-        chunks.append(Chunk.of([dense_records]).save(tmp_path / f"{view}.bin"))
+        chunks.append(Chunk.saved([Chunk.of([dense_records])], tmp_path / f"{view}.bin"))
     cache = DenseCache(tuple(chunks), (100, -300, 0), np.array([[1.0, 1.1, 0.9]] * 3), np.array([1, -np.inf, 0]))
     rule = Rule(weighted_vote=True, deck_gap_m=2)
 
