@@ -43,11 +43,10 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.labels)
 
-    def take(self, index: torch.Tensor | slice) -> "Rows":
-        if isinstance(index, slice):
-            return Rows(*(column[index] for column in self))
+    def take(self, index: torch.Tensor) -> "Rows":
+        """By a mask or by indices."""
         index = index.nonzero()[:, 0] if index.dtype == torch.bool else index
-        return Rows(*(column.index_select(0, index) for column in self))
+        return Rows(*(column[index] for column in self))
 
     def to(self, device: torch.device | str) -> "Rows":
         return Rows(*(column.to(device) for column in self))
