@@ -17,7 +17,8 @@ from roadvggt.fusion.dense import DenseCache
 from roadvggt.fusion.finishing import fused_surface
 from roadvggt.fusion.surface import Surface
 from roadvggt.logs.log import Frame, Log
-from roadvggt.maps.road import RoadMap, Source
+from roadvggt.maps.manifest import Source
+from roadvggt.maps.road import RoadMap
 from roadvggt.predict.drive import Drive
 from roadvggt.predict.prediction import Prediction
 from roadvggt.predict.views import Models

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from roadvggt.demo import cached_demo
 from roadvggt.errors import RoadError
-from roadvggt.logs import list_scenes, open_log
+from roadvggt.logs import open_log
 from roadvggt.maps.road import open_map
 from roadvggt.maps.sources import source_log
 from roadvggt_view.desk import Desk
-from roadvggt_view.options import Options
+from roadvggt_view.launch import Launch
 from roadvggt_view.panels.annotate import AnnotatePanel
 from roadvggt_view.panels.compare import Switches, add_comparison
 from roadvggt_view.panels.details import add_details
@@ -19,17 +19,15 @@ from roadvggt_view.panels.layers import add_layer, add_overlay
 from roadvggt_view.panels.save import add_exports, add_imports, add_save
 from roadvggt_view.panels.status import add_progress, add_scene_list, add_status
 from roadvggt_view.panels.trials import TrialsPanel
-from roadvggt_view.server import start_server
 from roadvggt_view.state import Snapshot, State
 from roadvggt_view.stream import Stream
 from roadvggt_view.worker import Worker
 
 
 class App:
-    def __init__(self, options: Options) -> None:
-        """Mistakes in the options are raised here, before a server starts."""
-        self._options = options
-        road, log, scenes, locked = None, None, [], None
+    def __init__(self, launch: Launch) -> None:
+        self._options = options = launch.options
+        road, log, scenes, locked = None, launch.log, launch.scenes, None
         if options.map:
             road = open_map(options.map)
             try:
@@ -38,16 +36,8 @@ class App:
                 if options.log:
                     raise
                 locked = f"Fusing again needs this map's log; --log names it if it has moved. {error}"
-        elif options.log:
-            scenes = list_scenes(options.log)
-            if options.scene or len(scenes) == 1:
-                log = open_log(options.log, options.scene, sweeps=options.sweeps)
-        elif options.scene:
-            raise RoadError("--scene needs --log.")
-        options.prediction.frame_slice()
-
         self.state = State(Snapshot(wanted=road.fusion_settings if road else options.fusion, locked=locked))
-        self.server, self.url = start_server(options.host, options.port)
+        self.server, self.url = launch.server, launch.url
         self.worker = Worker(self.state, road.prediction_settings if road else options.prediction)
         self._lay_out(scenes, log.scene if log else None)
         if road:
@@ -102,4 +92,3 @@ class App:
         """Stop the threads, letting a save finish."""
         for part in (self.state, self._film, self.worker, self._scoring, self._desk, self._overview, self._stream):
             part.close()
-        self.server.stop()

@@ -15,12 +15,15 @@ from roadvggt_view.options import Options
 def main(arguments: list[str] | None = None) -> None:
     with as_command():
         options = tyro.cli(Options, prog="roadvggt-view", args=arguments)
-        from roadvggt_view.app import App  # after the arguments, so that --help does not wait for torch
+        from roadvggt_view.launch import Launch  # after the arguments, so that --help does not wait for it
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with closing(App(options)) as app, suppress(KeyboardInterrupt):
-            print(f"RoadVGGT is at {app.url}  (Ctrl-C stops it)", flush=True)
+        with closing(Launch(options)) as launch, suppress(KeyboardInterrupt):
+            print(f"RoadVGGT is at {launch.url}  (Ctrl-C stops it)", flush=True)
             if options.browser:  # in a thread, as some browsers do not return until they are closed
-                Thread(target=webbrowser.open, args=(app.url,), daemon=True).start()
-            while True:
-                time.sleep(0.2)  # short: a signal that lands on another thread does not end a sleep
+                Thread(target=webbrowser.open, args=(launch.url,), daemon=True).start()
+            from roadvggt_view.app import App
+
+            with closing(App(launch)):
+                while True:
+                    time.sleep(0.2)  # short: a signal that lands on another thread does not end a sleep

@@ -15,6 +15,7 @@ from roadvggt.errors import RoadError
 from roadvggt.logs.log import Log
 from roadvggt.maps.road import RoadMap
 from roadvggt.render.camera import Camera
+from roadvggt.render.detail import EVERYWHERE_M
 from roadvggt.render.painter import Painter, Style
 from roadvggt.settings import FusionSettings
 from roadvggt.vectors.feature import Feature
@@ -49,6 +50,8 @@ class Snapshot:
     shown: Shown | None = None
     preview: Painter | None = None
     """The wanted fusion of what is in view, while the rest is still to come."""
+    reach_m: float = EVERYWHERE_M
+    """A saved map shows its foreground first, while the coarser levels of a long drive are made."""
     wanted: FusionSettings = field(default_factory=FusionSettings)
     style: Style = field(default_factory=Style)
     display: Display = "Fused"

@@ -2,6 +2,7 @@
 
 import time
 from threading import Condition
+from weakref import WeakSet
 
 import nerfview
 import numpy as np
@@ -11,6 +12,7 @@ from nerfview._renderer import Renderer, RenderTask
 from roadvggt.render.camera import Camera
 from roadvggt.render.furniture import difference, draw_map_furniture, with_photo
 from roadvggt.render.painter import BACKGROUND
+from roadvggt_view.launch import set_theme
 from roadvggt_view.state import State
 
 _MOVING_PX, _STILL_PX = 640 * 360, 1920 * 1080
@@ -60,13 +62,12 @@ class _Renderer(Renderer):
 
 class Stream(nerfview.Viewer):
     def __init__(self, server: viser.ViserServer, state: State) -> None:
-        self.app = state
+        self.app, self._started = state, WeakSet[_Renderer]()
         super().__init__(server, self._render)
-        server.gui.configure_theme(
-            control_width="large", dark_mode=True, show_logo=False, show_share_button=False, brand_color=(230, 170, 40)
+        set_theme(server.gui)  # nerfview has just set its own
+        state.watch(
+            ("shown", "preview", "reach_m", "style", "pinned", "comparison", "blend", "map_views"), self.rerender
         )
-        server.gui.set_panel_label("RoadVGGT")
-        state.watch(("shown", "preview", "style", "pinned", "comparison", "blend", "map_views"), self.rerender)
 
     def _render(self, pose: nerfview.CameraState, size: tuple[int, int], client: viser.ClientHandle) -> np.ndarray:
         now, camera = self.app.now, Camera(pose.c2w, pose.get_K(size), *size)
@@ -74,7 +75,7 @@ class Stream(nerfview.Viewer):
             return np.full((2, 2, 3), BACKGROUND, np.uint8)
         self.app.focus = client.camera.look_at
         painter = now.pinned.painter if now.pinned and now.comparison == "Pinned" else now.preview or now.shown.painter
-        picture = painter.paint(camera, now.style)
+        picture = painter.paint(camera, now.style, now.reach_m)
         if now.pinned and now.comparison == "Difference":
             picture = difference(picture, now.pinned.painter.paint(camera, now.style))
         if now.blend:
@@ -90,7 +91,7 @@ class Stream(nerfview.Viewer):
             renderer.submit(RenderTask("rerender"))
 
     def close(self) -> None:
-        for renderer in list(self._renderers.values()):
+        for renderer in list(self._started):  # one whose page has left may still be in its last render
             renderer.running = False
             renderer.join()
 
@@ -98,6 +99,7 @@ class Stream(nerfview.Viewer):
         renderer = _Renderer(self, client)
         client.camera.on_update(lambda _: renderer.submit(RenderTask("move")))
         renderer.start()
+        self._started.add(renderer)
         self._renderers[client.client_id] = renderer
         if client.client_id not in self.server.get_clients():  # it left while this callback waited for a thread
             self._disconnect_client(client)

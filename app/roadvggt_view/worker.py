@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from threading import Event
 
@@ -16,6 +17,7 @@ from roadvggt.maps.road import RoadMap
 from roadvggt.pipeline import Reconstruction, predict
 from roadvggt.progress import Progress
 from roadvggt.render.backend import Rasterizer
+from roadvggt.render.detail import EVERYWHERE_M
 from roadvggt.render.painter import Painter
 from roadvggt.settings import PredictionSettings
 from roadvggt.vectors.corrections import corrected
@@ -26,6 +28,7 @@ from roadvggt_view.state import Shown, Snapshot, State
 LogSource = Callable[[Progress], Log]
 _DENSE_LIMIT = 3_000_000
 _PREVIEW_S = 0.35  # the preview has the cores to itself for this long
+_FIRST_REACH_M, _FIRST_PICTURE_S = 60.0, 0.6
 _GROWTH_SHARE = 0.25  # of the time that may go to fusing a map that is still growing
 
 
@@ -38,6 +41,7 @@ class Worker:
         """The newest predictions, and whether they are final."""
         self._cancel, self._next_growth, self._closing = Event(), 0.0, False
         self._inference, self._fusion = Latest(self._infer), Latest(self._fuse)
+        self._levels = Latest(self._complete_view, _FIRST_PICTURE_S)
         state.watch(("wanted", "display", "corrections"), self._fuse_again)
         state.watch(("frame",), lambda now: self._fusion.request() if now.display == "Dense" else None)
 
@@ -54,8 +58,20 @@ class Worker:
 
     def show(self, road: RoadMap, source: LogSource | None) -> None:
         """Show a saved map. Its predictions are fetched or rebuilt when the user first asks for another fusion."""
-        self._state.set(wanted=road.fusion_settings, shown=self._shown(road, road.surface, final=True))
+        shown = self._shown(road, road.surface, final=True)
+        self._state.set(wanted=road.fusion_settings, shown=shown, reach_m=_FIRST_REACH_M)
         self._source = source
+        self._levels.request()
+
+    def _complete_view(self) -> None:
+        with self._state.reporting("Rendering"), suppress(CancelledError):
+            if shown := self._state.now.shown:
+                shown.painter.pyramid.prepare(self._stop_if_closing)
+        self._state.set(reach_m=EVERYWHERE_M)
+
+    def _stop_if_closing(self) -> None:
+        if self._closing:
+            raise CancelledError
 
     def cancel(self) -> None:
         self._cancel.set()
@@ -65,6 +81,7 @@ class Worker:
         self.cancel()
         self._inference.close()
         self._fusion.close()
+        self._levels.close()
 
     def _shown(self, road: RoadMap, surface: Surface, final: bool) -> Shown:
         return Shown(road, Painter(surface, road.fusion_settings.deck, self.rasterizer), final)
@@ -116,7 +133,8 @@ class Worker:
                 return  # a dragged slider gets previews alone
 
             def tick() -> None:
-                if previewed and self._fusion.superseded(0) and (self._closing or self._state.now.wanted != now.wanted):
+                self._stop_if_closing()
+                if previewed and self._fusion.superseded(0) and self._state.now.wanted != now.wanted:
                     raise CancelledError
 
             try:

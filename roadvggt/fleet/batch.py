@@ -18,7 +18,8 @@ from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.logs import list_scenes, open_log
 from roadvggt.maps.folder import write_whole
-from roadvggt.maps.road import check_destination, read_manifest
+from roadvggt.maps.manifest import read_manifest
+from roadvggt.maps.road import check_destination
 from roadvggt.pipeline import predict
 from roadvggt.progress import Progress, silent
 from roadvggt.settings import FusionSettings, PredictionSettings

@@ -16,7 +16,8 @@ from roadvggt.fusion.finishing import COVER, fused_surface
 from roadvggt.fusion.rows import COLOR, MEAN, OPACITY, SCALE
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import rigid, transform
-from roadvggt.maps.road import MERGED, RoadMap, Source
+from roadvggt.maps.manifest import MERGED, Source
+from roadvggt.maps.road import RoadMap
 from roadvggt.maps.workspace import Workspace
 from roadvggt.predict.prediction import Survey, chunk_path
 from roadvggt.progress import Progress, silent

@@ -7,7 +7,6 @@ import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,48 +18,20 @@ from roadvggt.fusion.surface import Surface
 from roadvggt.gaussians import Gaussians, collected
 from roadvggt.logs.files import read_json
 from roadvggt.maps.folder import ANNOTATIONS, folder_lock
+from roadvggt.maps.manifest import FORMAT_VERSION, READY, Manifest, Settings, Source, read_manifest
 from roadvggt.maps.packing import read_surface, write_surface
 from roadvggt.predict.prediction import Matrix, Pose, Survey
 from roadvggt.render.paths import CameraPath
 from roadvggt.settings import FusionSettings, PredictionSettings, as_flags
 
-FORMAT_VERSION = 1
-MERGED = "merged"
-"""The source format of a map made from maps."""
 _FILES = ("gaussians.npz", "poses.json", "trajectory.json", "manifest.json")
 _RASTERS = ("rgb", "semantic", "elevation", "views", "footprint", "disagreement")
-_READY, _DRAFT = ".roadvggt-ready", ".roadvggt-draft-"
-
-
-class Source(msgspec.Struct, frozen=True):
-    """The log that a map was made from."""
-
-    path: str
-    format: str
-    scene: str
-    options: dict[str, bool]
+_DRAFT = ".roadvggt-draft-"
 
 
 class _Stop(msgspec.Struct):
     time_s: float
     world_from_ego: Matrix
-
-
-class _Settings(msgspec.Struct):
-    prediction: PredictionSettings
-    fusion: FusionSettings
-
-
-class _Manifest(msgspec.Struct):
-    format_version: int
-    source: Source
-    settings: _Settings
-    models: dict[str, str]
-    crs: str | None
-    origin: tuple[float, float, float]
-    counts: dict[str, int]
-    timings: dict[str, float]
-    warnings: list[str]
 
 
 def _write_json(path: Path, content: object) -> None:
@@ -134,14 +105,14 @@ class RoadMap:
                         draft / "trajectory.json", list(map(_Stop, self.survey.times_s, self.survey.trajectory))
                     )
                     _write_json(draft / "manifest.json", self._manifest())
-                    draft.rename(folder / _READY)
+                    draft.rename(folder / READY)
                 _finish_saving(folder)
         except OSError as error:
             raise RoadError(f"{folder}: the map cannot be written ({error.strerror or error}).") from error
 
-    def _manifest(self) -> _Manifest:
-        survey, settings = self.survey, _Settings(self.prediction_settings, self.fusion_settings)
-        return _Manifest(
+    def _manifest(self) -> Manifest:
+        survey, settings = self.survey, Settings(self.prediction_settings, self.fusion_settings)
+        return Manifest(
             FORMAT_VERSION,
             self.source,
             settings,
@@ -160,28 +131,13 @@ def _our_files() -> list[str]:
 
 def _finish_saving(folder: Path) -> None:
     """Move a complete draft into place. If that is interrupted, the next save or open carries on."""
-    ready = folder / _READY
+    ready = folder / READY
     if ready.is_dir():
         (folder / "bev").mkdir(exist_ok=True)
         for name in _our_files():
             if (ready / name).exists():
                 (ready / name).replace(folder / name)
         shutil.rmtree(ready)
-
-
-def read_manifest(folder: Path) -> _Manifest:
-    path = folder / "manifest.json"
-    if not path.exists():
-        raise RoadError(f"{folder}: is not a map folder: it has no manifest.json.")
-    content = read_json(path, dict[str, Any])
-    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
-        raise RoadError(
-            f"{path}: has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade RoadVGGT."
-        )
-    try:
-        return msgspec.convert(content, _Manifest, dec_hook=lambda kind, value: kind(value))
-    except msgspec.ValidationError as error:
-        raise RoadError(f"{path}: is not the manifest of a RoadVGGT map ({error}).") from error
 
 
 def check_destination(folder: Path, scene: str, times_s: list[float]) -> None:
@@ -196,7 +152,7 @@ def check_destination(folder: Path, scene: str, times_s: list[float]) -> None:
             # Times that count from 0 say nothing of which drive they belong to.
             if not shared or (earlier != scene and max(shared) < 1e6):
                 raise RoadError(f"{folder}: holds annotations of another drive ({earlier}). Choose another folder.")
-    elif not (folder / _READY).exists() and (taken := [name for name in _our_files() if (folder / name).exists()]):
+    elif not (folder / READY).exists() and (taken := [name for name in _our_files() if (folder / name).exists()]):
         raise RoadError(
             f"{folder}: is not a map folder, and saving would replace its {taken[0]}. Choose another folder."
         )
@@ -205,7 +161,7 @@ def check_destination(folder: Path, scene: str, times_s: list[float]) -> None:
 def open_map(folder: str | Path) -> RoadMap:
     """Read a saved map. It needs neither its log nor the cache."""
     folder = Path(folder)
-    if (folder / _READY).exists():
+    if (folder / READY).exists():
         with folder_lock(folder):
             _finish_saving(folder)
     manifest = read_manifest(folder)

@@ -12,7 +12,8 @@ from roadvggt.calibrate.returns import DriveReturns
 from roadvggt.errors import RoadError
 from roadvggt.logs import list_scenes, open_log
 from roadvggt.logs.log import Log, View
-from roadvggt.maps.road import MERGED, RoadMap
+from roadvggt.maps.manifest import MERGED
+from roadvggt.maps.road import RoadMap
 from roadvggt.predict.views import photo_of
 from roadvggt.segment.labeller import Labeller
 

@@ -17,6 +17,7 @@ from roadvggt.gaussians import Gaussians
 from roadvggt.render.camera import Camera
 from roadvggt.render.layers import Palette
 
+EVERYWHERE_M = 1e9
 _COARSEST_M = 3.0
 _MIN_CELL_PX = 0.8
 _READY_BLOCKS = 96
@@ -80,11 +81,15 @@ class Pyramid:
         for level in self._levels[1:]:
             in_threads(level.packed, level.heights, lambda *_: tick())
 
-    def visible(self, camera: Camera, layer: str = "RGB", reach_m: float = 1e9) -> Gaussians:
+    def visible(self, camera: Camera, layer: str = "RGB", reach_m: float = EVERYWHERE_M) -> Gaussians:
         """The Gaussians in view, each part of the road at the level whose cells are about a pixel wide there."""
         jobs, slices, near = [], [], 0.0
         for number, level in enumerate(self._levels):
-            far = level.resolution * camera.intrinsics[0, 0] / _MIN_CELL_PX if level.resolution < _COARSEST_M else 1e9
+            far = (
+                level.resolution * camera.intrinsics[0, 0] / _MIN_CELL_PX
+                if level.resolution < _COARSEST_M
+                else EVERYWHERE_M
+            )
             planes = _bounds(camera, near - 2 * level.resolution, min(far, reach_m), 3 * level.resolution)
             highest = (level.boxes[:, :, None] * planes[:, :3]).max(1).sum(2) + planes[:, 3]
             jobs += [(number, key) for key in compress(level.heights, (highest > 0).all(1))]

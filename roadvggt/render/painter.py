@@ -14,7 +14,7 @@ from roadvggt.fusion.surface import Surface
 from roadvggt.gaussians import Gaussians, collected
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.camera import Camera
-from roadvggt.render.detail import Pyramid
+from roadvggt.render.detail import EVERYWHERE_M, Pyramid
 from roadvggt.render.furniture import with_contrast
 from roadvggt.render.rasters import Rasters
 from roadvggt.settings import Deck
@@ -67,8 +67,8 @@ class Painter:
         painter._patch = Pyramid(surface, self.rasters.palette), torch.tensor(centre[:2], dtype=torch.float32), radius_m
         return painter
 
-    def _visible(self, camera: Camera, layer: str) -> Gaussians:
-        whole = self.pyramid.visible(camera, layer)
+    def _visible(self, camera: Camera, layer: str, reach_m: float) -> Gaussians:
+        whole = self.pyramid.visible(camera, layer, reach_m)
         if self._patch is None:
             return whole
         pyramid, centre, radius = self._patch
@@ -76,9 +76,9 @@ class Painter:
         outside, inside = ((g.means[:, :2] - centre).norm(dim=1) for g in (whole, patch))
         return collected([whole[outside >= radius], patch[inside < radius]], len(whole) + len(patch))
 
-    def paint(self, camera: Camera, style: Style) -> np.ndarray:
-        """[H,W,3] uint8."""
-        image = self._rasterizer(self._visible(camera, style.layer), camera)
+    def paint(self, camera: Camera, style: Style, reach_m: float = EVERYWHERE_M) -> np.ndarray:
+        """[H,W,3] uint8. Road further ahead than `reach_m` is left out."""
+        image = self._rasterizer(self._visible(camera, style.layer, reach_m), camera)
         if camera.world_from_camera[2, 2] > -0.8:  # from above, every gap is unseen ground
             _close_steps(image, float(camera.intrinsics[1, 1]))
         *channels, depth, alpha = cv2.split(image)

@@ -6,13 +6,19 @@ from playwright.sync_api import Error, sync_playwright
 from support import unavailable
 
 from roadvggt_view.app import App
+from roadvggt_view.launch import Launch
 from roadvggt_view.options import Options
 
 
 @pytest.fixture
 def start():
     with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(closing(App(Options(port=0, **options))))
+
+        def start(**options):
+            launch = stack.enter_context(closing(Launch(Options(port=0, **options))))
+            return stack.enter_context(closing(App(launch)))
+
+        yield start
 
 
 @pytest.fixture(scope="module")

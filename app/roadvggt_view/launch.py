@@ -1,0 +1,36 @@
+"""What comes before torch is imported, so that the browser loads its page while that happens."""
+
+import viser
+
+from roadvggt.errors import RoadError
+from roadvggt.logs import list_scenes, open_log
+from roadvggt.maps.manifest import read_manifest
+from roadvggt_view.options import Options
+from roadvggt_view.server import start_server
+
+
+def set_theme(gui: viser.GuiApi) -> None:
+    gui.configure_theme(
+        control_width="large", dark_mode=True, show_logo=False, show_share_button=False, brand_color=(230, 170, 40)
+    )
+    gui.set_panel_label("RoadVGGT")
+
+
+class Launch:
+    def __init__(self, options: Options) -> None:
+        """Mistakes in the options are raised here, before a server starts."""
+        self.options, self.scenes, self.log = options, list[str](), None
+        if options.map:
+            read_manifest(options.map)
+        elif options.log:
+            self.scenes = list_scenes(options.log)
+            if options.scene or len(self.scenes) == 1:
+                self.log = open_log(options.log, options.scene, sweeps=options.sweeps)
+        elif options.scene:
+            raise RoadError("--scene needs --log.")
+        options.prediction.frame_slice()
+        self.server, self.url = start_server(options.host, options.port)
+        set_theme(self.server.gui)
+
+    def close(self) -> None:
+        self.server.stop()

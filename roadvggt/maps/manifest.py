@@ -1,0 +1,59 @@
+"""`manifest.json`. It is read without torch, so that a wrong folder is refused at once."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from roadvggt.errors import RoadError
+from roadvggt.logs.files import read_json
+from roadvggt.settings import FusionSettings, PredictionSettings
+
+FORMAT_VERSION = 1
+MERGED = "merged"
+"""The source format of a map made from maps."""
+READY = ".roadvggt-ready"
+"""The folder of a save that is whole, but not yet in place."""
+
+
+class Source(msgspec.Struct, frozen=True):
+    """The log that a map was made from."""
+
+    path: str
+    format: str
+    scene: str
+    options: dict[str, bool]
+
+
+class Settings(msgspec.Struct):
+    prediction: PredictionSettings
+    fusion: FusionSettings
+
+
+class Manifest(msgspec.Struct):
+    format_version: int
+    source: Source
+    settings: Settings
+    models: dict[str, str]
+    crs: str | None
+    origin: tuple[float, float, float]
+    counts: dict[str, int]
+    timings: dict[str, float]
+    warnings: list[str]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / "manifest.json"
+    if (folder / READY / path.name).exists():  # a save was stopped while its files were being moved into place
+        path = folder / READY / path.name
+    if not path.exists():
+        raise RoadError(f"{folder}: is not a map folder: it has no manifest.json.")
+    content = read_json(path, dict[str, Any])
+    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+        raise RoadError(
+            f"{path}: has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade RoadVGGT."
+        )
+    try:
+        return msgspec.convert(content, Manifest, dec_hook=lambda kind, value: kind(value))
+    except msgspec.ValidationError as error:
+        raise RoadError(f"{path}: is not the manifest of a RoadVGGT map ({error}).") from error
