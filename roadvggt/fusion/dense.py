@@ -10,29 +10,23 @@ import torch
 
 from roadvggt.classes import NONE
 from roadvggt.errors import RoadError
-from roadvggt.fusion.rows import COLUMNS, MEAN, packed
+from roadvggt.fusion.rows import COLUMNS, MEAN, TRUST, packed
 from roadvggt.fusion.rule import CLASSES
 from roadvggt.gaussians import Gaussians
 from roadvggt.geometry import cell_keys, key_cells, run_starts
 
 TILE_M = 4.0
 _STRIPS_PER_M = 4
-ATTRIBUTES = COLUMNS - MEAN.stop
 MAX_VIEWS = 1 << 16
 
 
-def _record(logit: str, attribute: str) -> np.dtype:
-    fields = [
-        ("position", "f4", 3),
-        ("logit", logit),
-        ("source", "u2"),
-        ("attributes", attribute, ATTRIBUTES),
-        ("label", "u1"),
-    ]
-    return np.dtype(fields, align=True)
+def _record(logit: str, attribute: str, attributes: int) -> np.dtype:
+    fields = [("position", "f4", 3), ("attributes", attribute, attributes), ("logit", logit), ("source", "u2")]
+    return np.dtype([*fields, ("label", "u1")], align=True)
 
 
-EXACT, COMPACT = _record("f4", "f4"), _record("i2", "u1")
+# 64 and 32 bytes. Exact records are users' Gaussians, which have no trust figures.
+EXACT, COMPACT = _record("f4", "f4", TRUST.start - MEAN.stop), _record("i2", "u1", COLUMNS - MEAN.stop)
 # A compact attribute is _STEP * byte + _OFFSET. Colours have room above 1, as their view's gain is applied later.
 _STEP = np.array([*[1 / 204] * 3, 1 / 255, *[1 / 2000] * 3, *[1 / 127] * 4, 1, 1 / 1000, 1 / 500], np.float32)
 _OFFSET = np.array([*[0] * 7, *[-1] * 4, *[0] * 3], np.float32)
@@ -40,11 +34,13 @@ _LOGIT_STEP = 1 / 256
 
 
 def records(values: np.ndarray, logits: np.ndarray, labels: np.ndarray, view: int = 0, *, compact: bool) -> np.ndarray:
-    """Dense Gaussians as the cache holds them: 32 bytes each if compact, else in full precision."""
+    """Dense Gaussians as the cache holds them."""
     out = np.zeros(len(values), COMPACT if compact else EXACT)
     attributes = values[:, MEAN.stop :]
     out["attributes"] = (
-        np.clip((attributes - _OFFSET) / _STEP + 0.5, 0, 255).astype(np.uint8) if compact else attributes
+        np.clip((attributes - _OFFSET) / _STEP + 0.5, 0, 255).astype(np.uint8)
+        if compact
+        else values[:, MEAN.stop : TRUST.start]
     )
     out["logit"] = np.rint(logits / _LOGIT_STEP).clip(-32767, 32767) if compact else logits
     out["position"], out["label"], out["source"] = values[:, MEAN], labels, view

@@ -20,10 +20,10 @@ Its sums count a logit of `reference` as a weight of 1.
 """
 WEIGHT, COUNT, SUMS = COLUMNS, COLUMNS + 1, COLUMNS + 2
 _COLOR, _PLAIN = MEAN.stop, COLOR.stop
-_PLAIN_START, _PLAIN_WIDTH = _PLAIN - _COLOR, COLUMNS - _PLAIN
+_PLAIN_START = _PLAIN - _COLOR
 _MAX_BAND = 1e8
-# Not arcp or ninf: cell edges and switched-off views must be exact.
-_kernel = njit(nogil=True, cache=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
+# No more of fastmath than this: cell edges and switched-off views must be exact.
+_kernel = njit(nogil=True, cache=True, fastmath={"contract", "nsz"}, error_model="numpy")
 
 
 @_kernel
@@ -73,10 +73,8 @@ def enter(
             entry = entries[np.uint64(made)]
             entry.cell, entry.kind, entry.next, entry.top = cell, kind, buckets[bucket], -3e38
             found, buckets[bucket], made = np.int32(made), made, made + 1
-        cells[i] = found
-    for i in range(len(cells)):
-        entry = entries[np.uint64(cells[i])]
-        entry.top = max(entry.top, logits[i])
+        entry = entries[np.uint32(found)]
+        cells[i], entry.top = found, max(entry.top, logits[i])
     for row in range(before):
         if entries[row].top > entries[row].reference:
             shrink = math.exp(entries[row].reference - entries[row].top)
@@ -96,12 +94,14 @@ def accumulate(
 ) -> None:
     for i in range(len(records)):
         record, row, weight = records[i], np.uint64(rows[i]), np.float64(weights[i])
-        add_scaled(sums, rows[i] * SUMS, record.position, 0, 3, weight)
-        for k in range(3):
-            sums[row, _COLOR + k] += weight * (record.attributes[k] * corrections[record.source, k])
-        add_scaled(sums, rows[i] * SUMS + _PLAIN, record.attributes, _PLAIN_START, _PLAIN_WIDTH, weight)
+        at, view, color = rows[i] * SUMS, record.source, record.attributes
+        own = color[0] * corrections[view, 0], color[1] * corrections[view, 1], color[2] * corrections[view, 2]
+        sums[row, COUNT] += corrections[view, 3] > -np.inf
         sums[row, WEIGHT] += weight
-        sums[row, COUNT] += corrections[record.source, 3] > -np.inf
+        for k in range(3):
+            sums[row, _COLOR + k] += weight * own[k]
+        add_scaled(sums, at, record.position, 0, weight)
+        add_scaled(sums, at + _PLAIN, record.attributes, _PLAIN_START, weight)
 
 
 @_kernel
@@ -185,7 +185,7 @@ def group(rows: np.ndarray, out: tuple, table: np.ndarray, gap: float, weighted:
                     if not members[identity]:
                         for k in range(COLUMNS):
                             sums[identity, k] = 0
-                    add_scaled(sums, identity * COLUMNS, row.values, 0, COLUMNS, own)
+                    add_scaled(sums, identity * COLUMNS, row.values, 0, own)
                     weights[identity], members[identity] = weights[identity] + own, members[identity] + row.count
                     votes[row.label] += own if weighted else row.count
             total, first_made = 0.0, made

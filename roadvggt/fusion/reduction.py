@@ -109,5 +109,6 @@ def _decoded(records: np.ndarray, device: torch.device) -> tuple[torch.Tensor, .
 
     *linear, logit_step = decoding(records.dtype)
     step, offset = (torch.as_tensor(part, device=device) for part in linear)
-    values = torch.cat([field("position"), field("attributes") * step + offset], 1)
+    attributes = torch.nn.functional.pad(field("attributes"), (0, len(step) - records["attributes"].shape[1]))
+    values = torch.cat([field("position"), attributes * step + offset], 1)
     return values, field("logit") * logit_step, field("label"), field("source", np.int32)
