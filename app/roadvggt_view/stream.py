@@ -10,6 +10,7 @@ import viser
 from nerfview._renderer import Renderer, RenderTask
 
 from roadvggt.render.camera import Camera
+from roadvggt.render.detail import FULL, MOVING
 from roadvggt.render.furniture import difference, draw_map_furniture, with_photo
 from roadvggt.render.painter import BACKGROUND
 from roadvggt_view.launch import set_theme
@@ -53,7 +54,10 @@ class _Renderer(Renderer):
         shrink = min(1, ((_MOVING_PX if rough else _STILL_PX) / (width * height)) ** 0.5)
         with self.lock:
             picture = self.viewer.render_fn(
-                self.viewer.get_camera_state(self.client), (round(width * shrink), round(height * shrink)), self.client
+                self.viewer.get_camera_state(self.client),
+                (round(width * shrink), round(height * shrink)),
+                self.client,
+                rough,
             )
         if self.running:
             self.client.scene.set_background_image(picture, format="jpeg", jpeg_quality=75 if rough else 92)
@@ -69,15 +73,18 @@ class Stream(nerfview.Viewer):
             ("shown", "preview", "reach_m", "style", "pinned", "comparison", "blend", "map_views"), self.rerender
         )
 
-    def _render(self, pose: nerfview.CameraState, size: tuple[int, int], client: viser.ClientHandle) -> np.ndarray:
+    def _render(
+        self, pose: nerfview.CameraState, size: tuple[int, int], client: viser.ClientHandle, moving: bool
+    ) -> np.ndarray:
         now, camera = self.app.now, Camera(pose.c2w, pose.get_K(size), *size)
         if now.shown is None:
             return np.full((2, 2, 3), BACKGROUND, np.uint8)
         self.app.focus = client.camera.look_at
         painter = now.pinned.painter if now.pinned and now.comparison == "Pinned" else now.preview or now.shown.painter
-        picture = painter.paint(camera, now.style, now.reach_m)
+        detail = (MOVING if moving else FULL)._replace(reach_m=now.reach_m)
+        picture = painter.paint(camera, now.style, detail)
         if now.pinned and now.comparison == "Difference":
-            picture = difference(picture, now.pinned.painter.paint(camera, now.style))
+            picture = difference(picture, now.pinned.painter.paint(camera, now.style, detail))
         if now.blend:
             picture = with_photo(picture, camera, now.blend.photo, now.blend.camera, now.blend.share)
         if client.client_id in now.map_views and now.shown.final:

@@ -32,4 +32,4 @@ class Camera:
         """[N,3] world points of the masked pixels, from a rasteriser's depth and alpha."""
         (rows, columns), z = np.nonzero(mask), depth[mask] / alpha[mask]
         to_world = self.world_from_camera[:3, :3] @ np.linalg.inv(self.intrinsics)
-        return np.stack([(columns + 0.5) * z, (rows + 0.5) * z, z], 1) @ to_world.T + self.world_from_camera[:3, 3]
+        return (to_world @ np.stack([(columns + 0.5) * z, (rows + 0.5) * z, z]) + self.world_from_camera[:3, 3:]).T

@@ -60,9 +60,15 @@ def _project(table: np.ndarray, view: np.ndarray, lens: np.ndarray, out: np.ndar
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _composite(
-    splats: np.ndarray, first: int, last: int, image: np.ndarray, upstream: np.ndarray | None, slopes: np.ndarray
+    splats: np.ndarray,
+    chosen: np.ndarray,
+    first: int,
+    last: int,
+    image: np.ndarray,
+    upstream: np.ndarray | None,
+    slopes: np.ndarray,
 ) -> None:
-    """Blend depth-sorted splats into these rows of an [H,W,5] image, whose last channel is the transmittance.
+    """Blend the chosen depth-sorted splats into these rows of an [H,W,5] image, whose last channel is the transmittance.
 
     A pixel that is finished holds its transmittance negated.
 
@@ -71,14 +77,12 @@ def _composite(
     come account for.
     """
     width = image.shape[1]
-    for i in range(len(splats)):
+    for i in chosen:
         top, bottom = max(int(splats[i, TOP]), first), min(int(splats[i, BOTTOM]), last)
-        if top >= bottom:
-            continue
         a, b, c, opacity = splats[i, CONIC_A], splats[i, CONIC_B], splats[i, CONIC_C], splats[i, OPACITY]
         red, green, blue, depth = splats[i, RED], splats[i, GREEN], splats[i, BLUE], splats[i, DEPTH]
         reach, decay = 2 * math.log(opacity / _MIN_ALPHA), math.exp(-np.float64(a))
-        for row in range(top, bottom):
+        for row in range(np.uint32(top), np.uint32(bottom)):
             dy = row + 0.5 - splats[i, V]
             room = (b * dy) ** 2 - a * (c * dy * dy - reach)
             if room < 0:
@@ -91,7 +95,7 @@ def _composite(
             dx = left + 0.5 - splats[i, U]
             level = np.float64(opacity * math.exp(np.float32(-0.5 * (a * dx * dx + c * dy * dy) - b * dx * dy)))
             ratio = np.float64(math.exp(np.float32(-a * (dx + 0.5) - b * dy)))
-            for column in range(left, right):
+            for column in range(np.uint32(left), np.uint32(right)):
                 clear = image[row, column, 4]
                 if clear > 0:
                     weight = np.float32(min(level, _MAX_ALPHA)) * clear
@@ -143,10 +147,20 @@ def composite(splats: np.ndarray, camera: Camera, upstream: np.ndarray | None = 
     image = np.zeros((camera.height, camera.width, 5), np.float32)
     image[..., 4] = 1
     bands = range(0, camera.height, max(_BAND_ROWS, camera.height // (4 * THREADS)))
+    tops, bottoms = (splats[:, k].astype(np.int32) for k in (TOP, BOTTOM))
 
     def band(first: int) -> np.ndarray:
         slopes = np.zeros_like(splats[:0] if upstream is None else splats)
-        _composite(splats, first, min(first + bands.step, camera.height), image, upstream, slopes)
+        last = min(first + bands.step, camera.height)
+        _composite(
+            splats,
+            np.flatnonzero((tops < last) & (bottoms > first)).view(np.uint64),
+            first,
+            last,
+            image,
+            upstream,
+            slopes,
+        )
         return slopes
 
     slopes = np.sum(in_threads(band, bands), 0)

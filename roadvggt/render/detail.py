@@ -17,13 +17,22 @@ from roadvggt.gaussians import Gaussians
 from roadvggt.render.camera import Camera
 from roadvggt.render.layers import Palette
 
-EVERYWHERE_M = 1e9
-_COARSEST_M = 3.0
-_MIN_CELL_PX = 0.8
+_COARSEST_M, EVERYWHERE_M = 3.0, 1e9
 _READY_BLOCKS = 96
 # The columns of a block that is ready to draw.
 _WIDTHS = {"means": 3, "quats": 4, "scales": 3, "opacities": 1, "colors": 3, "labels": 1, "trust": 3}
 _WIDTH = sum(_WIDTHS.values())
+
+
+class Detail(NamedTuple):
+    """How much of the road a picture takes in."""
+
+    cell_px: float = 0.8
+    """A level is used for as long as its cells are this wide in the picture."""
+    reach_m: float = EVERYWHERE_M
+
+
+FULL, MOVING = Detail(), Detail(1.25)
 
 
 class _Ready(NamedTuple):
@@ -81,20 +90,20 @@ class Pyramid:
         for level in self._levels[1:]:
             in_threads(level.packed, level.heights, lambda *_: tick())
 
-    def visible(self, camera: Camera, layer: str = "RGB", reach_m: float = EVERYWHERE_M) -> Gaussians:
+    def visible(self, camera: Camera, layer: str = "RGB", detail: Detail = FULL) -> Gaussians:
         """The Gaussians in view, each part of the road at the level whose cells are about a pixel wide there."""
         jobs, slices, near = [], [], 0.0
         for number, level in enumerate(self._levels):
             far = (
-                level.resolution * camera.intrinsics[0, 0] / _MIN_CELL_PX
+                level.resolution * camera.intrinsics[0, 0] / detail.cell_px
                 if level.resolution < _COARSEST_M
                 else EVERYWHERE_M
             )
-            planes = _bounds(camera, near - 2 * level.resolution, min(far, reach_m), 3 * level.resolution)
+            planes = _bounds(camera, near - 2 * level.resolution, min(far, detail.reach_m), 3 * level.resolution)
             highest = (level.boxes[:, :, None] * planes[:, :3]).max(1).sum(2) + planes[:, 3]
             jobs += [(number, key) for key in compress(level.heights, (highest > 0).all(1))]
             slices.append(planes.astype(np.float32))
-            if (near := far) >= reach_m:
+            if (near := far) >= detail.reach_m:
                 break
         blocks, made = in_threads(self._ready, jobs), 0
         table = np.empty((sum(len(block.table) for block in blocks), _WIDTH), np.float32)

@@ -19,12 +19,13 @@ class Mosaic:
         return (xy[:, :2].T + np.array(self._surface.origin[:2])[:, None]) / self._surface.resolution
 
     def _of_cells(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        found, i, j = np.full((len(x), *self._empty.shape), self._empty), x // BLOCK, y // BLOCK
+        word = f"u{self._empty.nbytes}"  # a cell's channels move as one number, which is several times faster
+        found, i, j = np.full(len(x), self._empty.ravel().view(word)), x // BLOCK, y // BLOCK
         within = (y - j * BLOCK) * BLOCK + x - i * BLOCK
         for run in runs_of((i << 32) + j):
             if (key := (int(i[run[0]]), int(j[run[0]]))) in self._surface.heights:
-                found[run] = self._block(key).reshape(-1, *self._empty.shape).take(within[run], 0)
-        return found
+                found[run] = self._block(key).ravel().view(word).take(within[run])
+        return found.view(self._empty.dtype).reshape(-1, *self._empty.shape)
 
     def at(self, xy: np.ndarray) -> np.ndarray:
         return self._of_cells(*np.floor(self._in_cells(xy)).astype(np.int64))

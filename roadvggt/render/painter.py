@@ -14,7 +14,7 @@ from roadvggt.fusion.surface import Surface
 from roadvggt.gaussians import Gaussians, collected
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.camera import Camera
-from roadvggt.render.detail import EVERYWHERE_M, Pyramid
+from roadvggt.render.detail import FULL, Detail, Pyramid
 from roadvggt.render.furniture import with_contrast
 from roadvggt.render.rasters import Rasters
 from roadvggt.settings import Deck
@@ -67,18 +67,18 @@ class Painter:
         painter._patch = Pyramid(surface, self.rasters.palette), torch.tensor(centre[:2], dtype=torch.float32), radius_m
         return painter
 
-    def _visible(self, camera: Camera, layer: str, reach_m: float) -> Gaussians:
-        whole = self.pyramid.visible(camera, layer, reach_m)
+    def _visible(self, camera: Camera, layer: str, detail: Detail) -> Gaussians:
+        whole = self.pyramid.visible(camera, layer, detail)
         if self._patch is None:
             return whole
         pyramid, centre, radius = self._patch
-        patch = pyramid.visible(camera, layer)
+        patch = pyramid.visible(camera, layer, detail)
         outside, inside = ((g.means[:, :2] - centre).norm(dim=1) for g in (whole, patch))
         return collected([whole[outside >= radius], patch[inside < radius]], len(whole) + len(patch))
 
-    def paint(self, camera: Camera, style: Style, reach_m: float = EVERYWHERE_M) -> np.ndarray:
-        """[H,W,3] uint8. Road further ahead than `reach_m` is left out."""
-        image = self._rasterizer(self._visible(camera, style.layer, reach_m), camera)
+    def paint(self, camera: Camera, style: Style, detail: Detail = FULL) -> np.ndarray:
+        """[H,W,3] uint8."""
+        image = self._rasterizer(self._visible(camera, style.layer, detail), camera)
         if camera.world_from_camera[2, 2] > -0.8:  # from above, every gap is unseen ground
             _close_steps(image, float(camera.intrinsics[1, 1]))
         *channels, depth, alpha = cv2.split(image)
@@ -91,8 +91,9 @@ class Painter:
             solid = alpha > 0.15
             draped = np.zeros((*alpha.shape, 4), np.uint8)
             pixels_m = depth[solid] / alpha[solid] / camera.intrinsics[0, 0]
-            draped[solid] = self.rasters.seen(style.overlay, camera.unproject(solid, depth, alpha), pixels_m)
+            colors = self.rasters.seen(style.overlay, camera.unproject(solid, depth, alpha), pixels_m)
+            draped.view(np.uint32)[..., 0][solid] = colors.view(np.uint32)[:, 0]
             weight = draped[..., 3] * np.float32(style.opacity / 255)
-            picture = cv2.blendLinear(np.ascontiguousarray(draped[..., :3]), picture, weight, 1 - weight)
+            picture = cv2.blendLinear(cv2.cvtColor(draped, cv2.COLOR_RGBA2RGB), picture, weight, 1 - weight)
         cover, behind = np.clip(3 * alpha - 0.45, 0, 1), [np.full(alpha.shape, value, np.uint8) for value in BACKGROUND]
         return cv2.blendLinear(picture, cv2.merge(behind), cover, 1 - cover)

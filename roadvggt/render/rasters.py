@@ -62,12 +62,12 @@ class Rasters:
     def seen(self, layer: str, points: np.ndarray, pixels_m: np.ndarray) -> np.ndarray:
         """[N,4] uint8 colours of a layer, each from the coarsest rasters whose cells are no wider than its pixel."""
         levels = np.log2(np.maximum(pixels_m / self.surface.resolution, 1)).astype(np.uint8)
-        colors, rasters, reached = np.empty((len(points), 4), np.uint8), self, 0
+        colors, rasters, reached = np.empty(len(points), np.uint32), self, 0
         for run in runs_of(levels):
             while reached < levels[run[0]]:
                 rasters, reached = rasters.coarser, reached + 1
-            colors[run] = rasters._colored(layer).at(points[run])
-        return colors
+            colors[run] = rasters._colored(layer).at(points.T[:2].take(run, 1).T).view(np.uint32)[:, 0]
+        return colors.view(np.uint8).reshape(-1, 4)
 
     @cached_property
     def extent(self) -> tuple[np.ndarray, float]:
