@@ -11,11 +11,11 @@ import numpy as np
 from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.fleet.registration import Registration, register
-from roadvggt.fusion.dense import Chunk, DenseCache, records
+from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, records
 from roadvggt.fusion.finishing import COVER, fused_surface
 from roadvggt.fusion.rows import COLOR, MEAN, OPACITY, SCALE
 from roadvggt.fusion.surface import Surface
-from roadvggt.geometry import rigid, transform
+from roadvggt.geometry import cell_keys, key_cells, rigid, transform
 from roadvggt.maps.manifest import MERGED, Source
 from roadvggt.maps.road import RoadMap
 from roadvggt.maps.workspace import Workspace
@@ -86,17 +86,19 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
                 f"{work.folder} is in {next(frames)} and {folders[0]} in {next(frames)}, so they share no world frame."
             )
     settings = FusionSettings(resolution=first.surface.resolution, deck=first.fusion_settings.deck)
-    fits, surface, waiting = {folders[0]: still}, first.surface, works[1:]
+    fits = {folders[0]: still}
+    # Copies of the surfaces are used, so that the samples drawn from them are not all kept.
+    waiting = {work: _footprint(replace(work.road.surface), first.origin) for work in works[1:]}
     with store.scratch() as scratch:
         paths = (chunk_path(Path(scratch), number) for number in count())
-        chunks = _as_dense(surface, still, first.surface, paths)
+        chunks = _as_dense(first.surface, still, first.surface, paths)
         while waiting:
             progress("Merging maps", len(fits), len(works))
-            work, fit = _next_to_lay(Rasters(surface, settings.deck), waiting, first.crs)
-            waiting.remove(work)
+            work, fit = _next_to_lay(DenseCache(tuple(chunks), first.origin), settings, waiting, first.crs)
+            del waiting[work]
             fits[work.folder] = fit or still
             chunks += _as_dense(work.road.surface, fit or still, first.surface, paths)
-            surface = fused_surface(DenseCache(tuple(chunks), first.origin), settings)
+        surface = fused_surface(DenseCache(tuple(chunks), first.origin), settings)
     motions = [fits[work.folder].motion for work in works]
     source = Source(", ".join(str(folder.absolute()) for folder in folders), MERGED, out.absolute().name, {})
     survey, dense = (
@@ -114,16 +116,30 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     return {folder: fits[folder] for folder in folders[1:]}
 
 
-def _next_to_lay(merged: Rasters, waiting: list[Workspace], crs: str | None) -> tuple[Workspace, Registration | None]:
-    """One that overlaps what is merged so far, if any does."""
-    for work in waiting:
+def _footprint(surface: Surface, origin: tuple[float, float, float]) -> np.ndarray:
+    """The dense tiles that a map lies on or beside."""
+    xy = surface.sample.values[:, :2].numpy() + np.subtract(surface.origin, origin)[:2]
+    middles = (key_cells(np.unique(cell_keys(xy, TILE_M))) + 0.5) * TILE_M
+    return np.unique([cell_keys(middles + TILE_M * (np.array(to) - 1), TILE_M) for to in np.ndindex(3, 3)])
+
+
+def _next_to_lay(
+    merged: DenseCache, settings: FusionSettings, waiting: dict[Workspace, np.ndarray], crs: str | None
+) -> tuple[Workspace, Registration | None]:
+    """One that overlaps what is merged so far, if any does. Only the ground under it is fused to find out."""
+    for work, footprint in waiting.items():
+        if not len(near := merged.only(footprint)):
+            continue
         try:
-            if fit := register(merged, Rasters(work.road.surface, "upper")):
+            if fit := register(
+                Rasters(fused_surface(near, settings), settings.deck), Rasters(replace(work.road.surface), "upper")
+            ):
                 return work, fit
         except RoadError as error:
             raise RoadError(f"{work.folder} will not align with the maps before it: {error}.") from error
+    work = next(iter(waiting))
     if crs is None:
         raise RoadError(
-            f"{waiting[0].folder} overlaps no other map and has no CRS, so nothing shows that they share a world frame."
+            f"{work.folder} overlaps no other map and has no CRS, so nothing shows that they share a world frame."
         )
-    return waiting[0], None
+    return work, None

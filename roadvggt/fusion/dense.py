@@ -171,11 +171,14 @@ class DenseCache:
         order = away.argsort()
         beyond = away[order][counts[order].cumsum() > limit]
         radius = max(float(beyond[0]), away.min() + TILE_M) if len(beyond) else np.inf
-        masks = np.split(away < radius, np.cumsum([len(chunk.tiles) for chunk in self.chunks])[:-1])
-        chunks = (
-            Chunk(chunk.source, chunk.tiles[mask]) for chunk, mask in zip(self.chunks, masks, strict=True) if mask.any()
-        )
-        return replace(self, chunks=tuple(chunks)), radius - 0.75 * TILE_M
+        return self.only(keys[away < radius]), radius - 0.75 * TILE_M
+
+    def only(self, keys: np.ndarray) -> "DenseCache":
+        """With just these tiles."""
+        wanted = np.isin(np.concatenate([chunk.tiles[:, 0] for chunk in self.chunks]), keys)
+        masks = np.split(wanted, np.cumsum([len(chunk.tiles) for chunk in self.chunks])[:-1])
+        chunks = (Chunk(c.source, c.tiles[mask]) for c, mask in zip(self.chunks, masks, strict=True) if mask.any())
+        return replace(self, chunks=tuple(chunks))
 
     def tiles(self) -> dict[int, list[tuple[Chunk, int, int]]]:
         """For each tile's key, in the order that the drive reaches them, where its records are."""

@@ -123,14 +123,16 @@ class Drive:
         return Ground(self.frames, self.views.returns, self.withheld, pooled=pool and self.settings.uses("pool"))
 
     def _take_in(self, on_chunk: Callable[[Prediction], None] | None) -> None:
-        total, started = len(self._log.views), count()
+        total, started, offered = len(self._log.views), count(), 0
         chunks: list[Chunk] = []
         for run in _chunks(self._log, self._models.backbone):
             photos = self.views.take_in(run, lambda: self._progress("Reading pictures", next(started), total))
             if on_chunk and photos:
                 dense = in_threads(lambda job: self._records(*job), enumerate(photos, len(self.views) - len(photos)))
                 chunks.append(Chunk.saved(dense, chunk_path(Path(self.views.scratch.name), len(chunks))))
-                on_chunk(Prediction(DenseCache(tuple(chunks), self.origin), self._survey(), self.views.scratch))
+                if len(chunks) > 1.03 * offered:  # each offer costs as much as the drive so far
+                    on_chunk(Prediction(DenseCache(tuple(chunks), self.origin), self._survey(), self.views.scratch))
+                    offered = len(chunks)
         self._progress("Reading pictures", total, total)
         if not len(self.views):
             raise RoadError(f"{self._log.root}: no picture can be used. {self.views.warnings[-1]}")

@@ -68,7 +68,7 @@ def _composite(
     upstream: np.ndarray | None,
     slopes: np.ndarray,
 ) -> None:
-    """Blend the chosen depth-sorted splats into these rows of an [H,W,5] image, whose last channel is the transmittance.
+    """Blend the chosen splats, nearest first, into rows of an [H,W,5] image whose last channel is the transmittance.
 
     A pixel that is finished holds its transmittance negated.
 

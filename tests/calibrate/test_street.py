@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from second_pass import drifted, gaps_m
 from street_truth import figures, raster_cells, spoiled
 
 from roadvggt import classes, open_log, reconstruct
@@ -92,3 +93,12 @@ def test_a_bridge_and_the_road_under_it_stay_two_decks(tmp_path):
         assert np.abs(crossing[:, 2] - street.truth(crossing)[0]).max() < 0.05
     means = road.gaussians.means.double().numpy()
     assert np.minimum(*(np.abs(means[:, 2] - street.truth(means)[0]) for street in (under, over))).max() < 0.3
+
+
+def test_a_second_pass_that_has_drifted_lines_up_with_the_first(tmp_path):
+    street = Street(length_m=32, built_up=False)
+    write_demo(tmp_path, (street, street), width=480, cameras=("front",))
+    log = open_log(tmp_path)
+    gaps = gaps_m(reconstruct(drifted(log, np.repeat([0, 1], len(log.frames) // 2))), log)
+    assert len(gaps) == len(log.frames) // 2
+    assert np.abs(gaps).max() < 0.05

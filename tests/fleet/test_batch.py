@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,27 @@ def test_a_bad_log_or_a_killed_worker_costs_one_attempt_and_a_second_run_does_th
     assert {name: row["status"] for name, row in second.items()} == {"killed": "done", "good": "already done"}
     assert (tmp_path / "out/good/gaussians.npz").stat().st_mtime_ns == made
     assert open_map(tmp_path / "out/killed").counts["frames"] == 2
+
+
+_HEAD = """
+import sys
+from roadvggt.fleet.batch import cluster
+with cluster(None) as ray:
+    print(ray.get_runtime_context().gcs_address, flush=True)
+    sys.stdin.readline()
+    print(len(ray._private.state.jobs()), flush=True)
+"""
+
+
+def test_a_batch_runs_on_a_cluster_that_is_already_there_and_leaves_it_running(short_log, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # this side stays on loopback too
+    with subprocess.Popen(
+        [sys.executable, "-c", _HEAD], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as head:
+        address = head.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        assert run([short_log], tmp_path, "--address", address)["short"]["status"] == "done"
+        assert head.communicate("\n")[0].split() == ["2"]
 
 
 def test_a_local_ray_is_on_loopback_and_has_no_reporting_process():

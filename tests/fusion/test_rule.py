@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from support import needs_cuda, random_gaussians
 
 from roadvggt import DenseCache, RoadError, fuse
+from roadvggt.fusion import tiles
 
 MARKING, CURB, ROAD, SIDEWALK, TERRAIN, CROSSWALK, MANHOLE = range(1, 8)
 PATHS = {"torch": lambda dense: dense, "tiles": DenseCache.from_gaussians}
@@ -64,6 +65,29 @@ def test_equals_the_literal_rule(path, seed, count, resolution, cells, centre, s
     dense = random_gaussians(count, seed, resolution * cells)
     dense = replace(dense, means=dense.means + centre, confidences=dense.confidences * sharpness)
     assert_same_set(fuse(path(dense), resolution, *toggles), literal(dense, resolution, *toggles))
+
+
+def test_a_cache_answers_each_setting_whatever_came_before(monkeypatch):
+    monkeypatch.setattr(tiles, "_PIECE_RECORDS", 7)  # so that a cell's highest logit comes after some of its sums
+    dense = random_gaussians(600, spread=0.5)
+    dense = replace(dense, confidences=100 * dense.confidences)
+    cache = DenseCache.from_gaussians(dense)
+    for settings in ((0.3, True, True), (0.3, False, True), (0.2, False, True), (0.2, True, False), (0.3, True, True)):
+        fused = fuse(cache, *settings)
+        assert_same_set(fused, literal(dense, *settings))
+        fused.colors.zero_()
+
+
+def test_cells_that_tiles_and_blocks_share_are_fused_once():
+    dense = random_gaussians(300_000, spread=20)
+    ours, theirs = fuse(DenseCache.from_gaussians(dense), 0.07), fuse(dense, 0.07)
+    assert len(ours) == len(theirs)
+    np.testing.assert_allclose(np.sort(attributes(ours), 0), np.sort(attributes(theirs), 0), atol=1e-4)
+
+
+def test_solid_gaussians_keep_their_third_scale():
+    dense = random_gaussians(200, spread=30, scales=torch.full((200, 3), 0.1))
+    assert_same_set(fuse(DenseCache.from_gaussians(dense)), literal(dense, 0.05, True, True))
 
 
 @needs_cuda

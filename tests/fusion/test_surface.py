@@ -1,9 +1,14 @@
+from dataclasses import replace
+from itertools import count
+
 import numpy as np
 import pytest
 import torch
 from support import needs_cuda, random_gaussians
 
+from roadvggt import CancelledError
 from roadvggt.classes import MARKING, ROAD, TERRAIN
+from roadvggt.fusion import finishing
 from roadvggt.fusion.dense import Chunk, DenseCache, records
 from roadvggt.fusion.finishing import finished, fused_surface
 from roadvggt.fusion.reduction import TorchSums, dense_rows, grouped
@@ -15,12 +20,12 @@ from roadvggt.settings import FusionSettings
 
 def one_cell(labels, logits, heights=0.0):
     """A compact cache of grey Gaussians in one cell, each from its own view."""
-    count = len(labels)
+    size = len(labels)
     values = packed(
-        random_gaussians(count, colors=torch.full((count, 3), 0.5), scales=torch.full((count, 2), 0.01))
+        random_gaussians(size, colors=torch.full((size, 3), 0.5), scales=torch.full((size, 2), 0.01))
     ).numpy()
     values[:, :2], values[:, Z], values[:, OPACITY] = 0.01, heights, 1
-    return Chunk.of([records(values[[i]], np.float32(logits[i]), labels[i], i, compact=True) for i in range(count)])
+    return Chunk.of([records(values[[i]], np.float32(logits[i]), labels[i], i, compact=True) for i in range(size)])
 
 
 def fused(cache, **settings):
@@ -90,3 +95,25 @@ def test_torch_and_tiles_agree_on_a_cache_on_disk(device, resolution, tmp_path):
     np.testing.assert_allclose(
         table(TileSums(cache, resolution, 2)), table(TorchSums(cache, resolution, 2, torch.device(device))), atol=1e-4
     )
+
+
+def test_the_same_surface_comes_of_sums_made_in_torch(monkeypatch):
+    cache = DenseCache.from_gaussians(random_gaussians(20_000, spread=0.9))
+    expected = fused(cache)
+    monkeypatch.setattr(finishing, "sums_of", TorchSums)
+    found = fused(cache)
+    assert torch.equal(found.cells, expected.cells)
+    assert torch.allclose(found.values, expected.values, atol=0.01)
+
+
+def test_a_fusion_that_was_stopped_leaves_no_half_sums():
+    cache = DenseCache.from_gaussians(random_gaussians(5000, spread=30))
+    ticks = count()
+
+    def tick():
+        if next(ticks) == 150:
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        fused_surface(cache, FusionSettings(), tick=tick)
+    assert fused(cache).size == fused(replace(cache)).size > 4900

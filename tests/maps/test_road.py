@@ -8,7 +8,7 @@ import rasterio
 import torch
 
 import roadvggt
-from roadvggt import RoadError, open_map
+from roadvggt import RoadError, open_map, shelf
 from roadvggt.demo.street import Street
 from roadvggt.fusion.rows import COLOR, FLAT_SCALE, MEAN, Z
 from roadvggt.maps import road as road_module
@@ -32,6 +32,51 @@ def test_rasters_are_cogs_on_one_north_up_grid_and_cover_the_same_cells(short_ma
     assert all((mask == masks[0]).all() for mask in masks)
     with rasterio.open(short_map / "bev/semantic.tif") as file:
         assert file.colormap(1)[1][:3] == (255, 255, 255)
+
+
+def test_overviews_lie_over_the_rasters(short_map):
+    with rasterio.open(short_map / "bev/rgb.tif") as file:
+        whole, factors = file.read().astype(float), file.overviews(1)
+    assert factors[:2] == [2, 4]
+    for level, factor in enumerate(factors):
+        with rasterio.open(short_map / "bev/rgb.tif", overview_level=level) as file:
+            small = file.read()
+        mean = whole.reshape(4, small.shape[1], factor, small.shape[2], factor).mean((2, 4))
+        assert ((small[3] > 0) == (mean[3] > 0)).all()
+        assert np.abs(small - mean)[:3, mean[3] == 255].mean() < 1
+
+
+def test_a_map_whose_blocks_are_all_on_disk_is_the_same_map(short_map, own_log, tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "OWN_BYTES", 0)
+    roadvggt.reconstruct(roadvggt.open_log(own_log)).save(tmp_path / "made")
+    open_map(short_map).save(tmp_path / "copied")
+    for name in ("gaussians.npz", "bev/rgb.tif", "bev/elevation.tif"):
+        for folder in ("made", "copied"):
+            assert (tmp_path / folder / name).read_bytes() == (short_map / name).read_bytes()
+
+
+def test_saving_a_map_of_format_1_again_keeps_its_arrays(tmp_path):
+    old = Path(__file__).parent / "format-1"
+    open_map(old).save(tmp_path)
+    with np.load(old / "gaussians.npz") as before, np.load(tmp_path / "gaussians.npz") as after:
+        np.testing.assert_equal(dict(after), dict(before))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda a: a | {"tiles": a["tiles"] * (0, 0, 1)},
+        lambda a: a | {"tiles": a["tiles"] * (1, 1, 2)},
+        lambda a: a | {"tiles": a["tiles"] * (1, 1, 10**9)},
+        lambda a: a | {"label": a["label"] + 8},
+        lambda a: a | {"color": a["color"].astype(float)},
+        lambda a: {name: array for name, array in a.items() if name != "height"},
+    ],
+)
+def test_gaussians_that_make_no_sense_are_refused(damage, own_map):
+    np.savez(own_map / "gaussians.npz", **damage(dict(np.load(own_map / "gaussians.npz"))))
+    with pytest.raises(RoadError, match=r"gaussians\.npz: is missing or damaged"):
+        open_map(own_map)
 
 
 def test_poses_name_each_file_inside_the_log(short_map, short_log):

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -52,3 +55,16 @@ def test_a_distant_view_draws_few_gaussians_and_the_same_outline(short_road, pai
     drawn = (painter.paint(camera, Style()) != BACKGROUND).any(2)
     whole = Rasterizer()(short_road.gaussians, camera)[..., 4] > 0.5
     assert (drawn & whole).sum() / (drawn | whole).sum() > 0.9
+
+
+def test_a_map_is_let_go_as_soon_as_nothing_shows_it(short_map, front):
+    painter = Painter(roadvggt.open_map(short_map).surface, "upper", Rasterizer())
+    painter.pyramid.prepare()
+    painter.paint(front[1], Style(overlay="Elevation"))
+    held = [weakref.ref(part) for part in (painter.rasters, painter.rasters.surface, painter.rasters.surface.coarser)]
+    gc.disable()
+    try:
+        del painter
+        assert [part() for part in held] == [None] * 3
+    finally:
+        gc.enable()
