@@ -12,6 +12,7 @@ from roadvggt.fusion.finishing import fused_surface
 from roadvggt.geometry import nudge
 from roadvggt.render import viewpoints
 from roadvggt.render.backend import Rasterizer
+from roadvggt.render.detail import MOVING
 from roadvggt.render.painter import Painter, Style
 from roadvggt.settings import FusionSettings
 
@@ -28,7 +29,10 @@ def main() -> None:
         baseline = seconds(lambda: rasterizer(gaussians, small), 3)
         painter = Painter(surface, "upper", rasterizer)
         first = seconds(lambda: painter.paint(small, Style()))
-        moving, still = (seconds(lambda camera=camera: painter.paint(camera, Style()), 9) for camera in (small, large))
+        moving, still = (
+            seconds(lambda: painter.paint(small, Style(), MOVING), 9),
+            seconds(lambda: painter.paint(large, Style()), 9),
+        )
         return f"all {1 / baseline:.1f} fps; first {first:.2f} s, 360p {1 / moving:.0f} fps, 720p {still:.3f} s"
 
     for name, view in (

@@ -1,23 +1,25 @@
 """How well two passes over one place line up, when the log's poses drift between them.
 
-    python benchmarks/second_pass.py
+    python benchmarks/second_pass.py [--large]
     python benchmarks/second_pass.py --log PATH --out DIR [--scene NAME]
 
-With no flags it drives round a generated ring and on for 80 m. With those of `roadvggt reconstruct`, it makes every
-other frame of a log a later, displaced pass, so that a scorer can run it in that command's place.
+It drives round a generated ring and on: 330 m with two cameras, or with `--large` 2 km with six. With the flags of
+`roadvggt reconstruct`, it makes every other frame of a log a later, displaced pass, so that a scorer can run it in
+that command's place.
 """
 
+import resource
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tyro
-from street_truth import spoiled
 
 import roadvggt
 from roadvggt.calibrate.pairs import revisits
-from roadvggt.demo import write_demo
+from roadvggt.demo import CAMERAS, write_demo
 from roadvggt.demo.street import Street
 from roadvggt.geometry import nudge
 from roadvggt.logs.log import Frame, Log
@@ -45,25 +47,24 @@ def gaps_m(road: roadvggt.RoadMap, true_log: Log) -> np.ndarray:
     return np.array([(errors[j] - errors[i]) @ ahead[j] for i, j in revisits(true_log.frames)])[:, :3]
 
 
-def ring() -> None:
+def ring(street: Street, cameras: tuple[str, ...], segmenter: str) -> None:
     with tempfile.TemporaryDirectory() as work:
-        write_demo(Path(work), (Street(330, 40, 0.02, built_up=False, seed=5),), width=480, cameras=("front", "back"))
-        log = roadvggt.open_log(work)
-        shares = np.linspace(0, 330 / 251, len(log.frames))
-        for name, given in (
-            ("drifted", drifted(log, shares)),
-            ("drifted and spoiled", spoiled(drifted(log, shares), 1)),
-        ):
-            gaps = 100 * gaps_m(roadvggt.reconstruct(given), log)
-            apart, height = np.hypot(*gaps[:, :2].T), np.abs(gaps[:, 2])
-            print(
-                f"{name}: median {np.median(apart):.1f} cm, worst {apart.max():.1f}, in height {np.median(height):.1f}"
-            )
+        write_demo(Path(work, "log"), (street,), width=480, cameras=cameras)
+        log, started = roadvggt.open_log(Path(work, "log")), time.perf_counter()
+        laps = np.linspace(0, street.length_m / (2 * np.pi * street.radius_m), len(log.frames))
+        road = roadvggt.reconstruct(drifted(log, laps), segmenter=segmenter)
+        road.save(Path(work, "map"))
+    gaps, memory = 100 * gaps_m(road, log), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    apart = np.hypot(*gaps[:, :2].T)
+    print(f"{time.perf_counter() - started:.0f} s, {memory:.1f} GB", road.counts)
+    print(f"apart: median {np.median(apart):.1f} cm, worst {apart.max():.1f}; in height {np.abs(gaps[:, 2]).max():.1f}")
 
 
-def main(log: Path | None = None, out: Path | None = None, scene: str | None = None) -> None:
+def main(log: Path | None = None, out: Path | None = None, scene: str | None = None, large: bool = False) -> None:
+    if large:
+        return ring(Street(2016, 250, 0.01, built_up=False, seed=21), CAMERAS, "builtin")
     if log is None or out is None:
-        return ring()
+        return ring(Street(330, 40, 0.02, built_up=False, seed=5), ("front", "back"), "files")
     drive = roadvggt.open_log(log, scene)
     first, second = drive.frames[::2], list(map(later, drive.frames[1::2]))
     shares = np.repeat([0, 1], [len(first), len(second)])

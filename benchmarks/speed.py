@@ -1,4 +1,4 @@
-"""Every speed benchmark in turn. It takes about 20 minutes on two cores, and 15 GB of disk.
+"""Every speed benchmark in turn. It takes about 25 minutes on two cores, and 15 GB of disk.
 
 python benchmarks/speed.py
 """
@@ -7,7 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-RUNS = ("fusion_speed.py", "render_speed.py", "nuscenes_speed.py", "drive_speed.py scene", "drive_speed.py long")
+RUNS = (
+    "fusion_speed.py",
+    "render_speed.py",
+    "nuscenes_speed.py",
+    "drive_speed.py scene",
+    "drive_speed.py long",
+    "second_pass.py",
+)
 
 if __name__ == "__main__":
     for run in RUNS:

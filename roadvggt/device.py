@@ -34,7 +34,9 @@ def _one_torch_thread() -> None:
     torch.set_num_threads(1)
 
 
-def as_done(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+def as_done(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS
+) -> Generator[Result, None, None]:
     """Map over all cores, in order. It pays when the work releases the GIL, as our kernels, NumPy and OpenCV do.
 
     It runs only a little ahead of its reader, so results do not pile up, and it stops soon when the reader does.
@@ -42,11 +44,11 @@ def as_done(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[
     # Each of our threads has a core, so torch must not start a team of its own in each.
     before = torch.get_num_threads()
     try:
-        with ThreadPoolExecutor(THREADS, initializer=_one_torch_thread) as pool:
+        with ThreadPoolExecutor(threads, initializer=_one_torch_thread) as pool:
             running = deque[Future[Result]]()
             for item in items:
                 running.append(pool.submit(work, item))
-                if len(running) > _AHEAD * THREADS:
+                if len(running) > _AHEAD * threads:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -20,7 +20,7 @@ class Check:
     def run(self) -> None:
         from roadvggt.check import check_log, contents
         from roadvggt.logs import open_log
-        from roadvggt.maps.folder import new_folder
+        from roadvggt.writing import new_folder
 
         log = open_log(self.log, self.scene)
         print(*contents(log), *(f"Warning: {warning}" for warning in log.warnings), sep="\n")

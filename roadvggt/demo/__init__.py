@@ -15,12 +15,12 @@ from roadvggt.device import in_threads
 from roadvggt.geometry import EGO_FROM_OPENCV
 from roadvggt.logs.rig import Camera, Lidar, Rig
 from roadvggt.logs.trajectory import COLUMNS
-from roadvggt.maps.folder import new_folder
 from roadvggt.progress import Progress, silent
+from roadvggt.writing import new_folder
 
 LANE_M = -1.75
 _STEP_M, _PERIOD_S = 3.5, 0.5
-_CAMERAS = {  # x, y, heading in degrees, gain
+_MOUNTINGS = {  # x, y, heading in degrees, gain
     "front": (1.7, 0.0, 0, (1.0, 1.0, 1.0)),
     "front_left": (1.5, 0.5, 57, (1.2, 1.16, 1.1)),
     "front_right": (1.5, -0.5, -57, (0.84, 0.86, 0.92)),
@@ -28,6 +28,7 @@ _CAMERAS = {  # x, y, heading in degrees, gain
     "back_left": (0.6, 0.5, 117, (0.9, 0.88, 0.84)),
     "back_right": (0.6, -0.5, -117, (1.08, 1.1, 1.04)),
 }
+CAMERAS = tuple(_MOUNTINGS)
 
 
 def _wxyz(rotation: np.ndarray) -> tuple[float, float, float, float]:
@@ -38,7 +39,7 @@ def _wxyz(rotation: np.ndarray) -> tuple[float, float, float, float]:
 def _rig(width: int, cameras: tuple[str, ...]) -> Rig:
     height, focal, mounted = width * 9 // 16, 0.7 * width, {}
     for name in cameras:
-        x, y, heading, _ = _CAMERAS[name]
+        x, y, heading, _ = _MOUNTINGS[name]
         turn = Rotation.from_euler("ZY", [heading, 7], degrees=True).as_matrix() @ EGO_FROM_OPENCV
         mounted[name] = Camera((x, y, 1.6), _wxyz(turn), width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
     return Rig(mounted, {"top": Lidar((0.9, 0.0, 1.9), (1.0, 0.0, 0.0, 0.0))})
@@ -65,7 +66,7 @@ def _drive(folder: Path, streets: tuple[Street, ...], rig: Rig, progress: Progre
         props = [*scenery, *car(street.pose(oncoming, -LANE_M)), bonnet(ego)]
         moment = Moment(streets, props, (street, oncoming + 0.5, -LANE_M - 0.8))
         for name, camera in rig.cameras.items():
-            gain = np.array(_CAMERAS[name][3]) * rng.normal(1.1, 0.05)
+            gain = np.array(_MOUNTINGS[name][3]) * rng.normal(1.1, 0.05)
             rgb, labels = lenses[name].photograph(moment, ego @ camera.ego_from_sensor(), gain)
             cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tofile(
                 folder / f"cameras/{name}/{time:07.3f}.jpg"
@@ -85,7 +86,7 @@ def write_demo(
     streets: tuple[Street, ...] = (Street(),),
     *,
     width: int = 800,
-    cameras: tuple[str, ...] = tuple(_CAMERAS),
+    cameras: tuple[str, ...] = CAMERAS,
     progress: Progress = silent,
 ) -> None:
     """Drive along each street in turn, and write the log into a new or empty folder."""

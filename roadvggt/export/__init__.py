@@ -13,7 +13,7 @@ Format = Literal["ply", "glb", "gpkg", "geojson", "cvat"]
 
 def export_map(work: "Workspace", kind: Format, out: str | Path) -> None:
     """Class corrections and all features but the rejected are included. Each writer's libraries load only when used."""
-    from roadvggt.maps.folder import exporting
+    from roadvggt.writing import exporting
 
     if kind not in get_args(Format):
         raise RoadError(f"The format is one of {', '.join(get_args(Format))}; got {kind!r}.")

@@ -3,7 +3,6 @@
 Each export is recorded in the map's folder, so that an import changes only what was changed in CVAT.
 """
 
-import hashlib
 import json
 import re
 import zipfile
@@ -25,10 +24,11 @@ from roadvggt.device import as_done
 from roadvggt.errors import RoadError
 from roadvggt.fusion.rows import BLOCK
 from roadvggt.logs.files import read_json
-from roadvggt.maps.folder import new_folder, write_whole
 from roadvggt.render.rasters import Rasters
+from roadvggt.store import digest
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.feature import AREAS, KINDS, LINES, Feature, Kind, as_points, new_id
+from roadvggt.writing import new_folder, write_whole
 
 _BLOCKS = 4
 TILE_PX = _BLOCKS * BLOCK
@@ -217,9 +217,7 @@ def _rebuilt(
     features: list[Feature] = []
     for xy in _merged([record.to_world(p.pixels, p.tile) for p in pieces], kind, 8 * record.resolution):
         # Named by its content, so that a second import of the same file adds nothing.
-        identity = (
-            old.id if old and not features else hashlib.sha256(repr((kind, xy.tolist())).encode()).hexdigest()[:12]
-        )
+        identity = old.id if old and not features else digest(kind, xy.tolist())[:12]
         holes = (
             tuple(h for h in old.holes if shapely.Polygon(xy).contains(shapely.Polygon(h)))
             if old and kind in AREAS

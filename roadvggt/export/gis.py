@@ -8,10 +8,9 @@ import numpy as np
 import pyproj
 import shapely
 
-from roadvggt.maps.folder import MAKER
-from roadvggt.vectors.feature import AREAS, KINDS, LINES, Feature
+from roadvggt.vectors.feature import AREAS, KINDS, LINES, PROPERTIES, Feature
+from roadvggt.writing import MAKER
 
-_FIELDS = [name for name in Feature.__struct_fields__ if name not in ("points", "holes")]
 _LOCAL = 'LOCAL_CS["The log\'s own frame",UNIT["metre",1],AXIS["x",EAST],AXIS["y",NORTH]]'
 
 
@@ -22,7 +21,7 @@ def write_geopackage(features: list[Feature], crs: str | None, path: Path) -> No
     for kind in KINDS:
         own = [feature for feature in features if feature.kind == kind]
         columns = [
-            np.array([getattr(f, name) for f in own], float if name == "width_m" else object) for name in _FIELDS
+            np.array([getattr(f, name) for f in own], float if name == "width_m" else object) for name in PROPERTIES
         ]
         geometry = "LineString Z" if kind in LINES else "Polygon Z" if kind in AREAS else "Point Z"
         shapes = shapely.to_wkb(np.array([feature.shape for feature in own], object))
@@ -31,7 +30,7 @@ def write_geopackage(features: list[Feature], crs: str | None, path: Path) -> No
                 path,
                 shapes,
                 columns,
-                _FIELDS,
+                PROPERTIES,
                 layer=kind,
                 driver="GPKG",
                 geometry_type=geometry,

@@ -8,13 +8,13 @@ from PIL import Image
 
 from roadvggt.classes import COLORS
 from roadvggt.device import in_threads
-from roadvggt.maps.folder import new_folder
 from roadvggt.maps.sources import Sources
 from roadvggt.progress import Progress, silent
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.camera import Camera
 from roadvggt.render.detail import Pyramid
 from roadvggt.render.rasters import Rasters
+from roadvggt.writing import new_folder
 
 _DEPTH_SHRINK = 4
 

@@ -8,9 +8,9 @@ import trimesh
 from PIL import Image
 
 from roadvggt.fusion.rows import BLOCK, Key
-from roadvggt.maps.folder import MAKER
 from roadvggt.render.birdseye import Block
 from roadvggt.render.rasters import Rasters
+from roadvggt.writing import MAKER
 
 _VERTEX_M = 0.2
 _Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])

@@ -6,7 +6,7 @@ import numpy as np
 
 from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.surface import Surface
-from roadvggt.maps.folder import MAKER
+from roadvggt.writing import MAKER
 
 _SH_0 = 0.28209479177387814
 _GROWTH = 1.35  # other viewers do not divide by alpha, and would show the gaps between splats

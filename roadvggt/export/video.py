@@ -4,14 +4,16 @@ from contextlib import closing
 from pathlib import Path
 
 import imageio_ffmpeg
+import numpy as np
 
+from roadvggt.device import as_done
 from roadvggt.errors import RoadError
 from roadvggt.fusion.surface import Surface
-from roadvggt.maps.folder import MAKER, exporting
 from roadvggt.progress import Progress, silent, tracked
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.painter import Painter, Style
 from roadvggt.render.paths import CameraPath
+from roadvggt.writing import MAKER, exporting
 
 _MAX_SIDE_PX = 7680
 
@@ -36,6 +38,11 @@ def write_video(
             f"A video's sides are even numbers from 16 to {_MAX_SIDE_PX}, and its rate 1 to 240 frames a second."
         )
     painter, style = Painter(surface, "upper", Rasterizer()), Style(layer)
+    frames = range(round(path.seconds * fps) + 1)
+
+    def picture(frame: int) -> np.ndarray:
+        return painter.paint(path.at(frame / fps, surface.origin).camera(*size), style)
+
     options = [
         "-f",
         "mp4",
@@ -58,5 +65,7 @@ def write_video(
         ) as writer,
     ):
         writer.send(None)
-        for frame in tracked(progress, "Rendering", range(round(path.seconds * fps) + 1)):
-            writer.send(painter.paint(path.at(frame / fps, surface.origin).camera(*size), style))
+        # Two at a time, as part of each render uses only one core.
+        with closing(as_done(picture, frames, 2)) as pictures:
+            for _ in tracked(progress, "Rendering", frames):
+                writer.send(next(pictures))

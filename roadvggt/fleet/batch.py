@@ -17,12 +17,12 @@ import msgspec
 from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.logs import list_scenes, open_log
-from roadvggt.maps.folder import write_whole
 from roadvggt.maps.manifest import read_manifest
 from roadvggt.maps.road import check_destination
 from roadvggt.pipeline import predict
 from roadvggt.progress import Progress, silent
 from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.writing import write_whole
 
 SUMMARY = "roadvggt-batch.json"
 

@@ -21,7 +21,7 @@ Its sums count a logit of `reference` as a weight of 1.
 WEIGHT, COUNT, SUMS = COLUMNS, COLUMNS + 1, COLUMNS + 2
 _COLOR, _PLAIN = MEAN.stop, COLOR.stop
 _PLAIN_START = _PLAIN - _COLOR
-_MAX_BAND = 1e8
+_MAX_BAND, _LOWEST = 1e8, np.finfo(np.float32).min
 # No more of fastmath than this: cell edges and switched-off views must be exact.
 _kernel = njit(nogil=True, cache=True, fastmath={"contract", "nsz"}, error_model="numpy")
 
@@ -71,7 +71,7 @@ def enter(
             found = entries[np.uint32(found)].next
         if found < 0:
             entry = entries[np.uint64(made)]
-            entry.cell, entry.kind, entry.next, entry.top = cell, kind, buckets[bucket], -3e38
+            entry.cell, entry.kind, entry.next, entry.top = cell, kind, buckets[bucket], _LOWEST
             found, buckets[bucket], made = np.int32(made), made, made + 1
         entry = entries[np.uint32(found)]
         cells[i], entry.top = found, max(entry.top, logits[i])
@@ -162,7 +162,7 @@ def group(rows: np.ndarray, out: tuple, table: np.ndarray, gap: float, weighted:
             made += one
             continue
         ceiling, left = -np.inf, np.int64(end - start)
-        while left:
+        while left and ceiling < np.inf:
             floor, lowest, present, groups = ceiling, np.inf, 0, 0
             for i in range(start, end):
                 if rows[i].values[Z] > floor:

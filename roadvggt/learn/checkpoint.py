@@ -7,11 +7,12 @@ from typing import Any
 import torch
 
 from roadvggt.errors import RoadError
+from roadvggt.writing import replacing
 
 
 def save_checkpoint(parts: dict[str, Any], path: Path) -> None:
-    torch.save({name: part.state_dict() for name, part in parts.items()}, path.with_suffix(".part"))
-    path.with_suffix(".part").replace(path)
+    with replacing(path) as draft:
+        torch.save({name: part.state_dict() for name, part in parts.items()}, draft)
 
 
 def resume(parts: dict[str, Any], path: Path) -> None:

@@ -1,6 +1,5 @@
 """Training the built-in segmenter's head on a frozen encoder."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,8 @@ from roadvggt.networks.hub import save_tensors
 from roadvggt.progress import Progress
 from roadvggt.segment.encoder import Encoder
 from roadvggt.segment.head import TOKEN_PX, SegmentHead
+from roadvggt.store import digest
+from roadvggt.writing import replacing
 
 _ROWS, _COLUMNS = 13, 42
 _WINDOW_ROWS, _WINDOW_COLUMNS = 10, 16
@@ -39,9 +40,7 @@ def train_segmenter(job: SegmenterTraining, progress: Progress) -> Path:
     sets = [examples for examples in split(job)[0] if examples]
     files = [(p.name, p.stat().st_mtime_ns) for examples in sets for e in examples for p in (e.picture, e.labels)]
     # Named by its inputs, so that other data is never answered from old crops or an old checkpoint.
-    work = (
-        job.out / hashlib.sha256(repr((files, [s[0].allowed_by_id.tolist() for s in sets])).encode()).hexdigest()[:12]
-    )
+    work = job.out / digest(files, [s[0].allowed_by_id.tolist() for s in sets])[:12]
     work.mkdir(parents=True, exist_ok=True)
     crops = _encode_crops(sets, job.crops, work, progress)
     head = _fit(crops, job.steps, work / f"checkpoint-{job.crops}-{job.steps}.pt", progress)
@@ -66,8 +65,8 @@ def _encode_crops(sets: list[list[Example]], count: int, work: Path, progress: P
                 "picture": torch.from_numpy(rgb),
                 "allowed": torch.from_numpy(allowed[::2, ::2].astype(np.int16)),
             }
-            save_file(crop, path.with_suffix(".part"))
-            path.with_suffix(".part").replace(path)
+            with replacing(path) as draft:
+                save_file(crop, draft)
         progress("Encoding crops", i + 1, count)
     return paths
 

@@ -10,8 +10,8 @@ import shapely
 
 from roadvggt import classes as c
 from roadvggt.errors import RoadError
-from roadvggt.maps.folder import MAKER, exporting
 from roadvggt.render.rasters import Rasters
+from roadvggt.writing import MAKER, exporting
 
 _STEP_M = 0.025
 _MAX_SECTION_M = 500.0

@@ -17,12 +17,12 @@ from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.surface import Surface
 from roadvggt.gaussians import Gaussians, collected
 from roadvggt.logs.files import read_json
-from roadvggt.maps.folder import ANNOTATIONS, folder_lock
 from roadvggt.maps.manifest import FORMAT_VERSION, READY, Manifest, Settings, Source, read_manifest
 from roadvggt.maps.packing import read_surface, write_surface
 from roadvggt.predict.prediction import Matrix, Pose, Survey
 from roadvggt.render.paths import CameraPath
 from roadvggt.settings import FusionSettings, PredictionSettings, as_flags
+from roadvggt.writing import ANNOTATIONS, folder_lock
 
 _FILES = ("gaussians.npz", "poses.json", "trajectory.json", "manifest.json")
 _RASTERS = ("rgb", "semantic", "elevation", "views", "footprint", "disagreement")
@@ -88,6 +88,8 @@ class RoadMap:
         from roadvggt.maps.geotiff import write_rasters  # GDAL is slow to import, and showing a map needs none of it
 
         folder = Path(folder)
+        if not self.surface.size:
+            raise RoadError(f"{folder}: there is no road to save. No camera that is on saw any.")
         check_destination(folder, self.source.scene, self.survey.times_s)
         try:
             folder.mkdir(parents=True, exist_ok=True)

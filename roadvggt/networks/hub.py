@@ -11,6 +11,7 @@ from torch import nn
 from roadvggt.device import shared_cache
 from roadvggt.errors import RoadError
 from roadvggt.store import stamp
+from roadvggt.writing import write_whole
 
 Network = TypeVar("Network")
 
@@ -51,9 +52,7 @@ def load_tensors(network: nn.Module, path: Path) -> None:
 
 
 def save_tensors(network: nn.Module, path: Path) -> None:
-    draft = path.with_suffix(".part")
-    draft.write_bytes(save({name: tensor.contiguous().cpu() for name, tensor in network.state_dict().items()}))
-    draft.replace(path)
+    write_whole(path, save({name: tensor.contiguous().cpu() for name, tensor in network.state_dict().items()}))
 
 
 _loaded: Callable[[tuple[Any, ...]], Any] = shared_cache(lambda key: key[0](*key[1]), 6)

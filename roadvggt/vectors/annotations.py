@@ -11,10 +11,10 @@ import shapely
 from roadvggt.errors import RoadError
 from roadvggt.geometry import transform
 from roadvggt.logs.files import read_json
-from roadvggt.maps.folder import ANNOTATIONS, folder_lock, write_whole
 from roadvggt.predict.prediction import Survey
 from roadvggt.vectors.anchors import Anchored, Anchors
 from roadvggt.vectors.feature import AREAS, LINES, Feature, Kind, as_points, new_id
+from roadvggt.writing import ANNOTATIONS, folder_lock, write_whole
 
 FORMAT_VERSION = 1
 _CLAIM_M = 0.2

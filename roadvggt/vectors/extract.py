@@ -1,6 +1,5 @@
 """Proposing vectors from a map's rasters."""
 
-import hashlib
 from itertools import groupby
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.spatial import KDTree
 from roadvggt import classes as c
 from roadvggt.fusion.rows import BLOCK
 from roadvggt.render.rasters import Rasters
+from roadvggt.store import digest
 from roadvggt.vectors.feature import Color, Feature, Kind, as_points
 from roadvggt.vectors.tracing import Stroke, chains, trace
 
@@ -59,7 +59,7 @@ class _Band:
 
     def feature(self, kind: Kind, xy: np.ndarray, **fields: object) -> Feature:
         points = as_points(self.raised(xy))
-        return Feature(hashlib.sha256(repr((kind, points)).encode()).hexdigest()[:12], kind, points).changed(**fields)
+        return Feature(digest(kind, points)[:12], kind, points).changed(**fields)
 
     def area(self, kind: Kind, polygon: shapely.Polygon, **fields: object) -> Feature:
         polygon = polygon.simplify(self.rasters.surface.resolution).segmentize(_VERTEX_EVERY_M)

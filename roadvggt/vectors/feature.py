@@ -63,4 +63,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def properties(self) -> dict[str, str | float]:
-        return {name: getattr(self, name) for name in self.__struct_fields__ if name not in ("points", "holes")}
+        return {name: getattr(self, name) for name in PROPERTIES}
+
+
+PROPERTIES = [name for name in Feature.__struct_fields__ if name not in ("points", "holes")]

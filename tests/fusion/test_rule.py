@@ -85,6 +85,13 @@ def test_cells_that_tiles_and_blocks_share_are_fused_once():
     np.testing.assert_allclose(np.sort(attributes(ours), 0), np.sort(attributes(theirs), 0), atol=1e-4)
 
 
+@each_path
+def test_the_most_extreme_confidences_still_weigh(path):
+    limits = torch.finfo(torch.float32)
+    dense = random_gaussians(60, spread=0.1, confidences=torch.tensor([limits.min] * 50 + [limits.max] * 10))
+    assert_same_set(fuse(path(dense)), literal(dense, 0.05, True, True))
+
+
 def test_solid_gaussians_keep_their_third_scale():
     dense = random_gaussians(200, spread=30, scales=torch.full((200, 3), 0.1))
     assert_same_set(fuse(DenseCache.from_gaussians(dense)), literal(dense, 0.05, True, True))

@@ -8,6 +8,7 @@ import viser
 
 from roadvggt.learn.targets import Target
 from roadvggt.learn.trials import mean_psnr, megabytes, source_targets
+from roadvggt.maps.manifest import MERGED
 from roadvggt.render.backend import Rasterizer
 from roadvggt.settings import FusionSettings, as_flags
 from roadvggt_view.desk import Desk
@@ -51,6 +52,7 @@ class TrialsPanel:
             self._trials.setdefault(road.fusion_settings, _Trial(road.surface.size, road.survey.timings.get("fuse", 0)))
             if len(self._trials) > _ROWS:  # a dragged slider passes many settings, which go first
                 del self._trials[min(list(self._trials)[:-1], key=lambda key: self._trials[key].megabytes is not None)]
+            self._command.visible = road.source.format != MERGED
             self._command.content = text.box(f'<code style="user-select:all">{escape(road.command())}</code>')
             self.scoring.request()
         self._redraw()
