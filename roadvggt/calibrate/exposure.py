@@ -9,8 +9,8 @@ from operator import add
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
+from roadvggt.calibrate.normal import solve_normal
 from roadvggt.calibrate.sightings import Sightings, Squares, unclipped
 
 _KNOTS = (9, 7)
@@ -76,5 +76,5 @@ class Exposure:
                 normals, target = [*normals, normal], target + own
                 while len(normals) > 1 and normals[-2].nnz < 2 * normals[-1].nnz:  # so each is added only log n times
                     normals[-2:] = [normals[-2] + normals[-1]]
-            exposure = Exposure(self.cameras, splu(reduce(add, normals).tocsc(), "MMD_AT_PLUS_A").solve(target))
+            exposure = Exposure(self.cameras, solve_normal(reduce(add, normals), target))
         return exposure

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
+from roadvggt.calibrate.normal import solve_normal
 from roadvggt.calibrate.pairs import pairs_along, revisits
 from roadvggt.calibrate.returns import AnyReturns
 from roadvggt.device import in_threads
@@ -90,7 +90,7 @@ def levelled(frames: list[Frame], returns: AnyReturns, progress: Progress) -> li
                 entries.append(system[0].ravel())
                 target[at] += system[1]
         matrix = sparse.csc_matrix((np.concatenate(entries), (np.concatenate(rows), np.concatenate(columns))))
-        return _corrected(frames, kept, spsolve(matrix, target).reshape(-1, 3))
+        return _corrected(frames, kept, solve_normal(matrix, target).reshape(-1, 3))
 
     # Only once heights are known along the drive can a second pass be told from a bridge.
     result = solved(pairs_along(known, (2, 5, 9, 14)))

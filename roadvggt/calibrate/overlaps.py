@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from roadvggt.calibrate.ground import Ground
 from roadvggt.calibrate.matches import Ortho, match
+from roadvggt.calibrate.normal import solve_normal
 from roadvggt.calibrate.photo import Photo
 from roadvggt.calibrate.sampling import sample_ground
 from roadvggt.device import in_threads, shared_cache
@@ -104,7 +104,7 @@ class Overlaps(NamedTuple):
             blocks = _gram(equations, weights, starts, self.counts)
             normal = motions.T @ sparse.csr_matrix((blocks[:, :12, :12].ravel(), places), (size, size)) @ motions
             target = motions.T @ np.bincount(columns.ravel(), blocks[:, 12, :12].ravel(), size)
-            step = spsolve((normal + prior).tocsc(), target - prior @ start, "MMD_AT_PLUS_A")
+            step = solve_normal(normal + prior, target - prior @ start)
             moves = np.c_[-(motions @ step)[columns], np.ones(len(columns))]
             errors = np.einsum("nrk,nk->nr", equations, moves.repeat(self.counts, 0))
         # Chance matches on bare asphalt agree with no pose at all.
