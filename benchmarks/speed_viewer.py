@@ -72,10 +72,10 @@ def working(page: browser.Page) -> None:
     page.tab("Rasters")
     to_picture(page, "overlay", option("Overlay", "Elevation"))
     page.tab("Annotate")
-    to_picture(page, "click to source photo", *(lambda x=x: page.page.mouse.click(x, 360) for x in (600, 620, 640)))
+    to_picture(page, "click to source photo", *(lambda x=x: page.page.mouse.click(x, 360) for x in (420, 440, 460)))
     page.choose("Click to", "Measure")
-    page.page.mouse.click(600, 360)
-    to_text(page, "click to measurement", lambda: page.page.mouse.click(660, 360), "length m")
+    page.page.mouse.click(420, 360)
+    to_text(page, "click to measurement", lambda: page.page.mouse.click(470, 360), "length m")
     page.tab("Files")
     to_text(page, "export ply", button("Export"), "Saved to")
 

@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS = torch.get_num_threads()
+CPU = torch.device("cpu")
 _AHEAD = 4
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import torch
 
 from roadvggt import store
 from roadvggt.check import refuse_nonsense
@@ -15,7 +16,6 @@ from roadvggt.device import best_device
 from roadvggt.errors import RoadError
 from roadvggt.fusion.dense import DenseCache
 from roadvggt.fusion.finishing import fused_surface
-from roadvggt.fusion.surface import Surface
 from roadvggt.logs.log import Frame, Log
 from roadvggt.maps.manifest import Source
 from roadvggt.maps.road import RoadMap
@@ -55,20 +55,19 @@ class Reconstruction:
             self._caches = {cameras_off: cache}
         return cache
 
-    def preview(self, settings: FusionSettings, point: np.ndarray, limit: int) -> tuple[Surface, float]:
-        """Fuse only about `limit` dense Gaussians around a point.
+    def near(self, point: np.ndarray, limit: int) -> tuple["Reconstruction", float]:
+        """With only about `limit` dense Gaussians around a point, and the radius within which none is missing."""
+        cache, radius = self.prediction.cache.near(point, limit)
+        return Reconstruction(self.log, self.settings, replace(self.prediction, cache=cache)), radius
 
-        Returns the radius within which the result is whole.
-        """
-        cache, radius = self.cache(settings.cameras_off).near(point, limit)
-        return fused_surface(cache, settings, weighted_vote=self.settings.uses("vote")), radius
-
-    def fuse(self, settings: FusionSettings, tick: Callable[[], None] = lambda: None) -> RoadMap:
+    def fuse(
+        self, settings: FusionSettings, tick: Callable[[], None] = lambda: None, device: torch.device | None = None
+    ) -> RoadMap:
         """`tick` is called often, and may raise to stop the work."""
         log, survey, cache = self.log, self.prediction.survey, self.cache(settings.cameras_off)
         timings = dict(survey.timings)
         with timed(timings, "fuse"):
-            surface = fused_surface(cache, settings, best_device(), self.settings.uses("vote"), tick)
+            surface = fused_surface(cache, settings, device or best_device(), self.settings.uses("vote"), tick)
         source = Source(str(log.root), log.format, log.scene, log.options)
         survey = msgspec.structs.replace(survey, timings=timings)
         return RoadMap(surface, survey, source, log.crs, self.settings, settings, len(cache))

@@ -2,6 +2,7 @@
 
 import time
 from threading import Condition
+from typing import Literal
 from weakref import WeakSet
 
 import nerfview
@@ -69,9 +70,8 @@ class Stream(nerfview.Viewer):
         self.app, self._started = state, WeakSet[_Renderer]()
         super().__init__(server, self._render)
         set_theme(server.gui)  # nerfview has just set its own
-        state.watch(
-            ("shown", "preview", "reach_m", "style", "pinned", "comparison", "blend", "map_views"), self.rerender
-        )
+        state.watch(("shown", "reach_m", "style", "pinned", "comparison", "blend", "map_views"), self.rerender)
+        state.watch(("preview",), lambda now: self._submit("move" if now.preview else "rerender"))  # quick, then sharp
 
     def _render(
         self, pose: nerfview.CameraState, size: tuple[int, int], client: viser.ClientHandle, moving: bool
@@ -94,8 +94,11 @@ class Stream(nerfview.Viewer):
         return picture
 
     def rerender(self, _: object) -> None:
+        self._submit("rerender")
+
+    def _submit(self, action: Literal["move", "rerender"]) -> None:
         for renderer in list(self._renderers.values()):
-            renderer.submit(RenderTask("rerender"))
+            renderer.submit(RenderTask(action))
 
     def close(self) -> None:
         for renderer in list(self._started):  # one whose page has left may still be in its last render

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from threading import Event
 
 import numpy as np
 
+from roadvggt.device import CPU
 from roadvggt.errors import CancelledError
 from roadvggt.fusion.finishing import dense_surface
 from roadvggt.fusion.surface import Surface
@@ -26,10 +26,18 @@ from roadvggt_view.scene import local_poses
 from roadvggt_view.state import Shown, Snapshot, State
 
 LogSource = Callable[[Progress], Log]
-_DENSE_LIMIT = 3_000_000
+_DENSE_LIMIT, _PREVIEW_LIMIT = 3_000_000, 10_000_000
 _PREVIEW_S = 0.35  # the preview has the cores to itself for this long
 _FIRST_REACH_M, _FIRST_PICTURE_S = 60.0, 0.6
 _GROWTH_SHARE = 0.25  # of the time that may go to fusing a map that is still growing
+
+
+def _preview_limits(dense: Reconstruction, now: Snapshot) -> list[int]:
+    """How many dense Gaussians each preview takes, in widening circles. There are none where the whole is quick."""
+    if now.display != "Fused" or (now.shown and now.wanted == now.shown.road.fusion_settings):
+        return []
+    total, first = len(dense.prediction.cache), _PREVIEW_LIMIT * min(1, now.wanted.resolution / 0.05)
+    return [int(limit) for limit in (min(first, total / 3), 6 * first) if first / 6 < limit <= total / 3]
 
 
 class Worker:
@@ -126,20 +134,25 @@ class Worker:
         with self._state.lock:
             dense, source, now = self._dense, self._source, self._state.now
         started = time.monotonic()
+        limits = _preview_limits(dense[0], now) if dense else []
+
+        def tick() -> None:
+            self._stop_if_closing()
+            # Without previews, a dragged slider would show nothing if each fusion gave way to the next.
+            newest = self._state.now
+            if dense and newest.wanted != now.wanted and (limits or _preview_limits(dense[0], newest)):
+                raise CancelledError
+
         with self._state.reporting("Fusion"):
             self._state.set(fusing=True)
-            previewed = dense is not None and self._previewed(dense[0], now)
-            if previewed and self._fusion.superseded(_PREVIEW_S):
-                return  # a dragged slider gets previews alone
-
-            def tick() -> None:
-                self._stop_if_closing()
-                if previewed and self._fusion.superseded(0) and self._state.now.wanted != now.wanted:
-                    raise CancelledError
-
             try:
+                for limit in limits:
+                    assert dense is not None
+                    self._preview(dense[0], now, limit, tick if limit > limits[0] else self._stop_if_closing)
+                    if self._fusion.superseded(_PREVIEW_S):
+                        return  # a dragged slider gets previews alone
                 shown = self._next(dense, now, tick)
-                if shown and previewed:  # the preview stays until any view of the whole is quick
+                if shown and limits:  # the preview stays until any view of the whole is quick
                     shown.painter.pyramid.prepare(tick)
             except CancelledError:
                 return
@@ -149,25 +162,16 @@ class Worker:
         self._state.set(fusing=False, preview=None)
         self._next_growth = started + (time.monotonic() - started) / _GROWTH_SHARE
 
-    def _previewed(self, dense: Reconstruction, now: Snapshot) -> bool:
+    def _preview(self, dense: Reconstruction, now: Snapshot, limit: int, tick: Callable[[], None]) -> None:
         """Show a new setting where the user is looking, in a time that does not depend on the drive's length."""
-        shown, focus = now.shown, self._state.focus
-        if len(dense.prediction.cache) < 2 * _DENSE_LIMIT or now.display != "Fused":
-            return False
-        if shown is None:  # a drive from the cache: its start comes first
-            start = np.array(dense.prediction.survey.trajectory[0]) @ (12, 0, 0, 1)
-            part = replace(
-                dense.prediction,
-                cache=dense.prediction.cache.near(start[:3] - dense.prediction.cache.origin, _DENSE_LIMIT)[0],
-            )
-            road = Reconstruction(dense.log, dense.settings, part).fuse(now.wanted)
+        if now.shown is None:  # a drive from the cache: its start comes first
+            start = (np.array(dense.prediction.survey.trajectory[0]) @ (12, 0, 0, 1))[:3]
+            road = dense.near(start - dense.prediction.cache.origin, limit)[0].fuse(now.wanted, tick, CPU)
             self._state.set(shown=self._shown(road, road.surface, final=False))
-            return True
-        if focus is None or now.wanted == shown.road.fusion_settings:
-            return False
-        surface, radius = dense.preview(now.wanted, focus, _DENSE_LIMIT)
-        self._state.set(preview=shown.painter.patched(corrected(surface, now.corrections), focus, radius))
-        return True
+        elif (focus := self._state.focus) is not None:
+            part, radius = dense.near(focus, limit)
+            surface = corrected(part.fuse(now.wanted, tick, CPU).surface, now.corrections)
+            self._state.set(preview=now.shown.painter.patched(surface, focus, radius))
 
     def _next(self, dense: tuple[Reconstruction, bool] | None, now: Snapshot, tick: Callable[[], None]) -> Shown | None:
         if dense and not (now.shown and now.shown.final and now.shown.road.fusion_settings == now.wanted):

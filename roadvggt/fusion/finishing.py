@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import torch
 
+from roadvggt.device import CPU
 from roadvggt.fusion.dense import DenseCache
 from roadvggt.fusion.quantised import Grid
 from roadvggt.fusion.reduction import unfused
 from roadvggt.fusion.rows import COLOR, OPACITY, SCALE, Rows, joined
 from roadvggt.fusion.rule import DECK_GAP_M, Rule
-from roadvggt.fusion.sums import CPU, sums_of
+from roadvggt.fusion.sums import sums_of
 from roadvggt.fusion.surface import Surface, pack
 from roadvggt.settings import FusionSettings
 from roadvggt.shelf import Shelf

@@ -2,11 +2,10 @@
 
 import torch
 
+from roadvggt.device import CPU
 from roadvggt.fusion.dense import DenseCache
 from roadvggt.fusion.reduction import TorchSums
 from roadvggt.fusion.tiles import MAX_KEPT_ROWS, TileSums
-
-CPU = torch.device("cpu")
 
 
 def sums_of(

@@ -1,14 +1,17 @@
 from contextlib import closing
 from http.client import HTTPConnection
+from threading import Event
 
+import numpy as np
 import pytest
 import viser
 from browser import Page, until
 from viser import _messages
 
 from roadvggt import RoadError
+from roadvggt.pipeline import Reconstruction
 from roadvggt.settings import FusionSettings
-from roadvggt_view import server
+from roadvggt_view import server, worker
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -65,3 +68,27 @@ def test_another_drives_log_is_refused_for_a_map(start, short_map, own_log):
         path.rename(path.with_stem(f"{float(path.stem) + 0.1:.3f}"))
     with pytest.raises(RoadError, match="not the log that this map was made from"):
         start(map=short_map, log=own_log)
+
+
+def test_a_new_setting_shows_first_in_view_and_stops_the_fusion_under_way(start, short_log, monkeypatch):
+    monkeypatch.setattr(worker, "_PREVIEW_LIMIT", 300_000)
+    app = start(log=short_log)
+    until(lambda: app.state.now.shown and app.state.now.shown.final and not app.state.now.fusing)
+    app.state.focus, seen, whole = np.array([8.0, 1, 0]), [], Event()
+    app.state.watch(
+        ("shown", "preview"), lambda now: seen.append((now.shown.road.surface.resolution, bool(now.preview)))
+    )
+    fuse, total = Reconstruction.fuse, app.state.now.shown.road.dense_count
+
+    def endless_at_20_cm(dense, settings, tick, *rest):
+        while settings.resolution == 0.2 and len(dense.prediction.cache) == total:
+            whole.set()
+            tick()
+        return fuse(dense, settings, tick, *rest)
+
+    monkeypatch.setattr(Reconstruction, "fuse", endless_at_20_cm)
+    app.state.set(wanted=FusionSettings(resolution=0.2))
+    assert whole.wait(60)
+    app.state.set(wanted=FusionSettings(resolution=0.1))
+    until(lambda: seen[-1] == (0.1, False))
+    assert seen == [(0.05, False), (0.05, True), (0.05, True), (0.1, False)]
