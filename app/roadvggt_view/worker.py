@@ -26,7 +26,7 @@ from roadvggt_view.scene import local_poses
 from roadvggt_view.state import Shown, Snapshot, State
 
 LogSource = Callable[[Progress], Log]
-_DENSE_LIMIT, _PREVIEW_LIMIT = 3_000_000, 10_000_000
+_DENSE_LIMIT, _PREVIEW_LIMIT = 3_000_000, 4_000_000
 _PREVIEW_S = 0.35  # the preview has the cores to itself for this long
 _FIRST_REACH_M, _FIRST_PICTURE_S = 60.0, 0.6
 _GROWTH_SHARE = 0.25  # of the time that may go to fusing a map that is still growing
@@ -37,7 +37,7 @@ def _preview_limits(dense: Reconstruction, now: Snapshot) -> list[int]:
     if now.display != "Fused" or (now.shown and now.wanted == now.shown.road.fusion_settings):
         return []
     total, first = len(dense.prediction.cache), _PREVIEW_LIMIT * min(1, now.wanted.resolution / 0.05)
-    return [int(limit) for limit in (min(first, total / 3), 6 * first) if first / 6 < limit <= total / 3]
+    return [int(limit) for limit in (min(first, total / 3), 5 * first, 25 * first) if first / 3 < limit <= total / 3]
 
 
 class Worker:

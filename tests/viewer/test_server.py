@@ -71,7 +71,7 @@ def test_another_drives_log_is_refused_for_a_map(start, short_map, own_log):
 
 
 def test_a_new_setting_shows_first_in_view_and_stops_the_fusion_under_way(start, short_log, monkeypatch):
-    monkeypatch.setattr(worker, "_PREVIEW_LIMIT", 300_000)
+    monkeypatch.setattr(worker, "_PREVIEW_LIMIT", 400_000)
     app = start(log=short_log)
     until(lambda: app.state.now.shown and app.state.now.shown.final and not app.state.now.fusing)
     app.state.focus, seen, whole = np.array([8.0, 1, 0]), [], Event()
