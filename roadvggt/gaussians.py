@@ -50,10 +50,9 @@ class Gaussians:
         return len(self.means)
 
     def __getitem__(self, index: torch.Tensor | slice) -> "Gaussians":
-        if isinstance(index, slice):
-            return Gaussians(**{f.name: getattr(self, f.name)[index] for f in fields(self)})
-        index = index.nonzero()[:, 0] if index.dtype == torch.bool else index
-        return Gaussians(**{f.name: getattr(self, f.name).index_select(0, index) for f in fields(self)})
+        if isinstance(index, torch.Tensor) and index.dtype == torch.bool:
+            index = index.nonzero()[:, 0]
+        return Gaussians(**{f.name: getattr(self, f.name)[index] for f in fields(self)})
 
     def to(self, device: torch.device | str) -> "Gaussians":
         return Gaussians(**{f.name: getattr(self, f.name).to(device) for f in fields(self)})

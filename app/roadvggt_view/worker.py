@@ -66,9 +66,8 @@ class Worker:
 
     def show(self, road: RoadMap, source: LogSource | None) -> None:
         """Show a saved map. Its predictions are fetched or rebuilt when the user first asks for another fusion."""
-        shown = self._shown(road, road.surface, final=True)
+        self._source, shown = source, self._shown(road, road.surface, final=True)
         self._state.set(wanted=road.fusion_settings, shown=shown, reach_m=_FIRST_REACH_M)
-        self._source = source
         self._levels.request()
 
     def _complete_view(self) -> None:
@@ -136,8 +135,12 @@ class Worker:
         started = time.monotonic()
         limits = _preview_limits(dense[0], now) if dense else []
 
+        def stop_if_left() -> None:
+            if self._closing or source is not self._source:
+                raise CancelledError
+
         def tick() -> None:
-            self._stop_if_closing()
+            stop_if_left()
             # Without previews, a dragged slider would show nothing if each fusion gave way to the next.
             newest = self._state.now
             if dense and newest.wanted != now.wanted and (limits or _preview_limits(dense[0], newest)):
@@ -148,7 +151,7 @@ class Worker:
             try:
                 for limit in limits:
                     assert dense is not None
-                    self._preview(dense[0], now, limit, tick if limit > limits[0] else self._stop_if_closing)
+                    self._preview(dense[0], now, limit, tick if limit > limits[0] else stop_if_left)
                     if self._fusion.superseded(_PREVIEW_S):
                         return  # a dragged slider gets previews alone
                 shown = self._next(dense, now, tick)

@@ -50,7 +50,7 @@ def _in_block(parts: list[np.ndarray], key: Key, side: int, room: Callable[[int]
 
 
 def _grouped(rows: np.ndarray, rule: Rule) -> Rows:
-    # Stored by column, as every later step works on columns. The odd length keeps them from evicting one another.
+    # Stored by column, as every later step works on columns. The 16 keeps them from evicting one another.
     out = tuple(np.empty((*shape, len(rows) | 16), dtype) for shape, dtype in _LAYOUT)
     made = kernels.group(rows, out, rule.groups(), rule.deck_gap_m, rule.weighted_vote)
     return Rows(*(torch.from_numpy(column[..., :made].T) for column in out))
