@@ -43,17 +43,17 @@ def as_done(
     It runs only a little ahead of its reader, so results do not pile up, and it stops soon when the reader does.
     """
     # Each of our threads has a core, so torch must not start a team of its own in each.
-    before = torch.get_num_threads()
+    before, pool = torch.get_num_threads(), ThreadPoolExecutor(threads, initializer=_one_torch_thread)
+    running = deque[Future[Result]]()
     try:
-        with ThreadPoolExecutor(threads, initializer=_one_torch_thread) as pool:
-            running = deque[Future[Result]]()
-            for item in items:
-                running.append(pool.submit(work, item))
-                if len(running) > _AHEAD * threads:
-                    yield running.popleft().result()
-            while running:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > _AHEAD * threads:
                 yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     finally:
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(before)  # torch gives the last number set to every thread that starts later
 
 
