@@ -69,12 +69,17 @@ def test_a_road_shows_during_inference_which_can_be_cancelled_and_resumed(visit,
 
 
 def test_what_is_in_view_is_fused_first(visit, short_log, monkeypatch):
-    monkeypatch.setattr(worker, "_DENSE_LIMIT", 300_000)
+    monkeypatch.setattr(worker, "_PREVIEW_LIMIT", 300_000)
     app, page = visit(log=short_log)
     page.count(0.05)
     until(lambda: page.share_of(BACKGROUND, 6) < 0.7)
     before, go_on, fuse = page.picture(), Event(), pipeline.Reconstruction.fuse
-    monkeypatch.setattr(pipeline.Reconstruction, "fuse", lambda *args: go_on.wait(60) and fuse(*args))
+    total = app.state.now.shown.road.dense_count
+
+    def parts_only(dense, *rest):
+        return (len(dense.prediction.cache) < total or go_on.wait(60)) and fuse(dense, *rest)
+
+    monkeypatch.setattr(pipeline.Reconstruction, "fuse", parts_only)
     page.enter("Grid resolution", 0.5)
     until(lambda: app.state.now.preview and (np.abs(page.picture() - before) > 10).sum() > 300)
     assert page.share_of(BACKGROUND, 6) < 0.7
