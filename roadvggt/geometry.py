@@ -37,7 +37,11 @@ def nudge(shift: ArrayLike, rotvec: ArrayLike, about: ArrayLike = (0, 0, 0)) -> 
 
 def cell_keys(xy: np.ndarray, side_m: float) -> np.ndarray:
     """One int64 for each point's square of a grid, ordered by x and then y."""
-    x, y = (np.floor(xy[:, k] / side_m).astype(np.int64) for k in (0, 1))
+    return keys_of(*(np.floor(xy[:, k] / side_m).astype(np.int64) for k in (0, 1)))
+
+
+def keys_of(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The same, of squares' int64 numbers."""
     return (x << 32) + y
 
 

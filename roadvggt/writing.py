@@ -52,11 +52,15 @@ def exporting(path: Path) -> Iterator[Path]:
         raise RoadError(f"{path}: cannot be written ({error.strerror or error}).") from error
 
 
+def refuse_taken(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise RoadError(f"{path}: already exists. Name a new or empty folder.")
+
+
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which appears at `path` once it is whole. Nothing may be there but an empty folder."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise RoadError(f"{path}: already exists. Name a new or empty folder.")
+    refuse_taken(path)
     try:
         path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".roadvggt-part-", dir=path) as draft:

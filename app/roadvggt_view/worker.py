@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from threading import Event
 
 import numpy as np
@@ -73,11 +74,11 @@ class Worker:
     def _complete_view(self) -> None:
         with self._state.reporting("Rendering"), suppress(CancelledError):
             if shown := self._state.now.shown:
-                shown.painter.pyramid.prepare(self._stop_if_closing)
+                shown.painter.pyramid.prepare(partial(self._stop_if_left, self._source))
         self._state.set(reach_m=EVERYWHERE_M)
 
-    def _stop_if_closing(self) -> None:
-        if self._closing:
+    def _stop_if_left(self, source: LogSource | None) -> None:
+        if self._closing or source is not self._source:
             raise CancelledError
 
     def cancel(self) -> None:
@@ -134,10 +135,7 @@ class Worker:
             dense, source, now = self._dense, self._source, self._state.now
         started = time.monotonic()
         limits = _preview_limits(dense[0], now) if dense else []
-
-        def stop_if_left() -> None:
-            if self._closing or source is not self._source:
-                raise CancelledError
+        stop_if_left = partial(self._stop_if_left, source)
 
         def tick() -> None:
             stop_if_left()

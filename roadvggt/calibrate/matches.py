@@ -10,6 +10,7 @@ from roadvggt.classes import CURB, TERRAIN
 
 _PATCH_PX = 24
 _MIN_PATCHES, _MAX_PATCHES = 3, 24
+MIN_MATCHES = 8
 _MIN_CORRELATION = 0.45
 _QUADRATIC = np.linalg.pinv([[1, x, y, x * x / 2, y * y / 2, x * y] for x in (-1, 0, 1) for y in (-1, 0, 1)])
 
@@ -81,6 +82,16 @@ def match(a: Ortho, b: Ortho, per_metre: int, search_px: int) -> np.ndarray:
     return _measured(np.array(found), per_metre) if len(found) >= _MIN_PATCHES else np.empty((0, 9))
 
 
+def information(found: np.ndarray) -> np.ndarray:
+    """[N,2,2] of `match`'s rows, with a floor that lets it be inverted."""
+    return found[:, 5:].reshape(-1, 2, 2) + 1e-2 * np.eye(2)
+
+
+def enough_agree(agreeing: np.ndarray) -> bool:
+    """Whether the matches that a solution fits are too many to be chance ones on bare asphalt."""
+    return bool(np.count_nonzero(agreeing) >= max(MIN_MATCHES, 0.4 * len(agreeing)))
+
+
 def _measured(found: np.ndarray, per_metre: int) -> np.ndarray:
     peak, gradient, (xx, yy, xy) = found[:, 5], found[:, 6:8], found[:, 8:].T
     sharpness, axes = np.linalg.eigh(-np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2))
@@ -89,5 +100,5 @@ def _measured(found: np.ndarray, per_metre: int) -> np.ndarray:
     steps = np.clip(np.einsum("nij,ni->nj", axes, gradient) / np.maximum(sharpness, 0.02), -1, 1)
     shifts = found[:, 3:5] + np.einsum("nij,nj->ni", axes, steps)
     variance_px = (1.02 - np.minimum(peak, 1))[:, None] / (6 * useful + 1e-9) + 0.25**2
-    information = np.einsum("nik,nk,njk->nij", axes, per_metre**2 / variance_px, axes)
-    return np.c_[found[:, :2] / per_metre, found[:, 2], shifts / per_metre, information.reshape(-1, 4)]
+    known = np.einsum("nik,nk,njk->nij", axes, per_metre**2 / variance_px, axes)
+    return np.c_[found[:, :2] / per_metre, found[:, 2], shifts / per_metre, known.reshape(-1, 4)]

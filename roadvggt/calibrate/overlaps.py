@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.ground import Ground
-from roadvggt.calibrate.matches import Ortho, match
+from roadvggt.calibrate.matches import MIN_MATCHES, Ortho, enough_agree, information, match
 from roadvggt.calibrate.normal import solve_normal
 from roadvggt.calibrate.photo import Photo
 from roadvggt.calibrate.sampling import sample_ground
@@ -17,7 +17,6 @@ from roadvggt.logs.log import Frame
 Photos = Callable[[int], Photo]
 """Gives the photo of each view, counted through the frames."""
 _REACH_M = 17.0
-_MIN_MATCHES = 8
 
 
 def view_pairs(frames: list[Frame], frame_pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -46,7 +45,7 @@ def _equations(found: np.ndarray, eyes: np.ndarray) -> np.ndarray:
     ours, theirs = (_slide(found[:, :3], eyes[:, k]) for k in (0, 1))
     # An error in the ground's height slides the two views differently, and no pose should answer for it.
     parallax = 0.008 * (ours - theirs)[:, :, 2]
-    noise = np.linalg.inv(found[:, 5:].reshape(-1, 2, 2) + 1e-2 * np.eye(2))
+    noise = np.linalg.inv(information(found))
     whiten = np.linalg.inv(np.linalg.cholesky(noise + parallax[:, None] * parallax[..., None]))
     return whiten @ np.concatenate([ours, -theirs, found[:, 3:5, None]], 2)
 
@@ -94,7 +93,7 @@ class Overlaps(NamedTuple):
         were matched at `start`.
         """
         equations, size, starts = self.equations, motions.shape[0], np.cumsum(self.counts) - self.counts
-        if len(equations) < _MIN_MATCHES:
+        if len(equations) < MIN_MATCHES:
             return None
         columns = (6 * self.pairs[..., None] + np.arange(6)).reshape(-1, 12)
         places = columns.repeat(12, 1).ravel(), np.tile(columns, 12).ravel()
@@ -107,9 +106,7 @@ class Overlaps(NamedTuple):
             step = solve_normal(normal + prior, target - prior @ start)
             moves = np.c_[-(motions @ step)[columns], np.ones(len(columns))]
             errors = np.einsum("nrk,nk->nr", equations, moves.repeat(self.counts, 0))
-        # Chance matches on bare asphalt agree with no pose at all.
-        agreeing = np.count_nonzero(np.linalg.norm(errors, axis=1) < 2)
-        return start + step if agreeing >= max(_MIN_MATCHES, 0.4 * len(equations)) else None
+        return start + step if enough_agree(np.linalg.norm(errors, axis=1) < 2) else None
 
 
 def _gram(equations: np.ndarray, weights: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

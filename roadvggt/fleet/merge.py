@@ -23,6 +23,7 @@ from roadvggt.predict.prediction import Survey, chunk_path
 from roadvggt.progress import Progress, silent
 from roadvggt.render.rasters import Rasters
 from roadvggt.settings import FusionSettings
+from roadvggt.writing import refuse_taken
 
 
 def _as_dense(surface: Surface, fit: Registration, onto: Surface, paths: Iterator[Path]) -> list[Chunk]:
@@ -75,8 +76,7 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     """
     if len({folder.resolve() for folder in folders}) < max(len(folders), 2):
         raise RoadError("Merging takes two or more different maps.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise RoadError(f"{out}: already exists. Name a new or empty folder.")
+    refuse_taken(out)
     works = [Workspace(folder) for folder in folders]
     first, still = works[0].road, Registration(np.eye(4), np.ones(3))
     for work in works:

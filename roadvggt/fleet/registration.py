@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadvggt.calibrate.matches import Ortho, match
+from roadvggt.calibrate.matches import Ortho, enough_agree, information, match
 from roadvggt.classes import CARRIAGEWAY, SIDEWALK
 from roadvggt.errors import RoadError
 from roadvggt.geometry import cell_keys, nudge, rigid, transform
@@ -12,7 +12,7 @@ from roadvggt.render.rasters import Rasters
 
 _ROUNDS = ((10, 14), (20, 8), (20, 4))  # points per metre, and the search in points
 _WINDOW_M, _MAX_WINDOWS = 7.2, 150
-_MIN_OVERLAP_M2, _MIN_MATCHES = 25.0, 8
+_MIN_OVERLAP_M2 = 25.0
 _PRIOR = np.diag(np.array([1, 1, np.radians(2)]) ** -2.0)
 
 
@@ -107,12 +107,12 @@ def register(fixed: Rasters, moving: Rasters) -> Registration | None:
         if len(found):
             arms, whiten = (
                 found[:, :2] - centre[:2],
-                np.linalg.cholesky(found[:, 5:].reshape(-1, 2, 2) + 1e-2 * np.eye(2)).transpose(0, 2, 1),
+                np.linalg.cholesky(information(found)).transpose(0, 2, 1),
             )
             design = np.dstack([np.broadcast_to(np.eye(2), (len(found), 2, 2)), arms[:, ::-1] * (-1, 1)])
             step, errors = _robust_fit(whiten @ design, -(whiten @ found[:, 3:5, None])[..., 0], 2, _PRIOR)
             own = _Placed(moving, nudge((*step[:2], 0), (0, 0, step[2]), centre) @ own.motion)
-    if not len(found) or np.count_nonzero(errors < 3) < max(_MIN_MATCHES, 0.4 * len(found)):
+    if not len(found) or not enough_agree(errors < 3):
         raise RoadError(
             f"they overlap on {overlap:,.0f} square metres, but no shift of up to 1.4 m makes their markings agree"
         )

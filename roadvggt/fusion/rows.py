@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from roadvggt.gaussians import Gaussians, orientations, quaternions
-from roadvggt.geometry import runs_of
+from roadvggt.geometry import keys_of, runs_of
 
 # The columns of `values`. All of them are averaged alike.
 MEAN, COLOR, OPACITY, SCALE = slice(0, 3), slice(3, 6), 6, slice(7, 10)
@@ -54,7 +54,7 @@ class Rows(NamedTuple):
     def blocks(self) -> Iterator[tuple[Key, "Rows"]]:
         """Block by block, and cell by cell within each."""
         (x, y), (i, j) = np.divmod(self.cells.numpy().T, BLOCK)
-        for run in runs_of((x << 32) + y):
+        for run in runs_of(keys_of(x, y)):
             order = run[np.argsort(i[run] * BLOCK + j[run], kind="stable")]
             yield (int(x[run[0]]), int(y[run[0]])), self.take(torch.from_numpy(order))
 

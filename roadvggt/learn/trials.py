@@ -9,7 +9,7 @@ import torch
 from roadvggt.classes import ROAD, SIDEWALK
 from roadvggt.fusion.rows import COLOR, Rows
 from roadvggt.fusion.surface import Surface
-from roadvggt.geometry import rigid, run_starts
+from roadvggt.geometry import keys_of, rigid, run_starts
 from roadvggt.learn.likeness import psnr
 from roadvggt.learn.targets import Target
 from roadvggt.maps.packing import write_surface
@@ -50,7 +50,7 @@ def with_protection_shown(surface: Surface, settings: FusionSettings) -> Surface
 
 def _protection_shown(settings: FusionSettings, rows: Rows) -> Rows:
     cells = rows.cells.numpy()
-    starts = run_starts((cells[:, 0] << 32) + cells[:, 1])
+    starts = run_starts(keys_of(*cells.T))
     sizes = np.diff(starts, append=rows.size)
     present = np.repeat(np.bitwise_or.reduceat(1 << rows.labels.numpy().astype(int), starts), sizes)
     shared = np.repeat(sizes > 1, sizes) & (rows.shares.numpy() < 1)

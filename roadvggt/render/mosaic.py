@@ -6,7 +6,7 @@ import numpy as np
 
 from roadvggt.fusion.rows import BLOCK, Key
 from roadvggt.fusion.surface import Surface
-from roadvggt.geometry import runs_of
+from roadvggt.geometry import keys_of, runs_of
 
 
 class Mosaic:
@@ -22,7 +22,7 @@ class Mosaic:
         word = f"u{self._empty.nbytes}"  # a cell's channels move as one number, which is several times faster
         found, i, j = np.full(len(x), self._empty.ravel().view(word)), x // BLOCK, y // BLOCK
         within = (y - j * BLOCK) * BLOCK + x - i * BLOCK
-        for run in runs_of((i << 32) + j):
+        for run in runs_of(keys_of(i, j)):
             if (key := (int(i[run[0]]), int(j[run[0]]))) in self._surface.heights:
                 found[run] = self._block(key).ravel().view(word).take(within[run])
         return found.view(self._empty.dtype).reshape(-1, *self._empty.shape)
