@@ -8,6 +8,7 @@ from roadvggt.errors import CancelledError, RoadError
 if TYPE_CHECKING:
     from roadvggt.check import check_log
     from roadvggt.export import export_map
+    from roadvggt.export.cvat.importing import import_cvat
     from roadvggt.export.video import write_video
     from roadvggt.fusion import fuse
     from roadvggt.fusion.dense import DenseCache
@@ -30,6 +31,7 @@ _HOMES = {
     "measure": "maps.measure",
     "write_video": "export.video",
     "export_map": "export",
+    "import_cvat": "export.cvat.importing",
     "check_log": "check",
     "fuse": "fusion",
     "list_scenes": "logs",
@@ -49,6 +51,7 @@ __all__ = [
     "check_log",
     "export_map",
     "fuse",
+    "import_cvat",
     "list_scenes",
     "load_omnivggt",
     "measure",

@@ -51,6 +51,12 @@ def read_ids(path: Path) -> np.ndarray:
     return ids.astype(np.uint8)
 
 
+def write_picture(path: Path, picture: np.ndarray, ending: str | None = None) -> None:
+    """Write [H,W,3] RGB or [H,W] ids, in the format that `ending` or the path names."""
+    pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
+    path.write_bytes(cv2.imencode(ending or path.suffix, pixels)[1].data)  # NumPy's `tofile` can miss a full disk
+
+
 def read_depth(path: Path) -> np.ndarray:
     with _opened(path) as image:
         if image.mode != "I;16":

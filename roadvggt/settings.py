@@ -10,6 +10,8 @@ MIN_RESOLUTION_M, MAX_RESOLUTION_M = 0.02, 0.5
 Correction = Literal["level", "pool", "align", "kerbs", "exposure", "consensus", "tidy", "vote"]
 FineClass = Literal["marking", "curb", "crosswalk", "manhole"]
 Deck = Literal["upper", "lower"]
+Conflicts = Literal["list", "map", "cvat"]
+Deletions = Literal["check", "apply", "skip"]
 
 
 def _check_choice(settings: object, name: str) -> None:

@@ -9,8 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from roadvggt import store
 from roadvggt.errors import RoadError
+from roadvggt.runtime import cache
 
 Shelved = Callable[[], np.ndarray]
 """Gives the array back. Do not change it."""
@@ -29,7 +29,7 @@ class Shelf:
     @cached_property
     def _file(self) -> IO[bytes]:
         # In the cache's folder, as the system's temporary folder is often memory.
-        file = tempfile.TemporaryFile(dir=store.folder("scratch"))  # noqa: SIM115
+        file = tempfile.TemporaryFile(dir=cache.folder("scratch"))  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
 

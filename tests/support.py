@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 import torch
 
@@ -29,3 +30,16 @@ def random_gaussians(count, seed=0, spread=1.0, **given):
         "confidences": 6 * uniform() - 3,
     }
     return Gaussians(**(drawn | given))
+
+
+def files(folder):
+    """The content of each file in a folder that is not hidden."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {path: (folder / path).read_bytes() for path in paths if not any(p.startswith(".") for p in path.parts)}
+
+
+def shift_trajectory(log, east, north):
+    path = log / "trajectory.csv"
+    rows = np.loadtxt(path, delimiter=",", skiprows=1)
+    rows[:, 1:3] += (east, north)
+    np.savetxt(path, rows, "%.7f", ",", header=path.read_text().splitlines()[0], comments="")

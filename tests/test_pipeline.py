@@ -1,6 +1,5 @@
 import os
 import shutil
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from PIL import Image
 
 import roadvggt
-from roadvggt import CancelledError, RoadError, open_log, pipeline, reconstruct, store
+from roadvggt import CancelledError, RoadError, open_log, pipeline, reconstruct
 from roadvggt.geometry import rigid
 from roadvggt.segment import labeller
 from roadvggt.settings import FusionSettings, PredictionSettings
@@ -64,18 +63,6 @@ def test_after_a_cancel_no_picture_meets_the_network_twice(own_log, monkeypatch)
     assert len(calls) == 4
     assert reconstruct(open_log(own_log), segmenter="builtin").survey.models["segmenter"] == "builtin"
     assert len(calls) == 8
-
-
-def test_the_cache_drops_its_oldest_entries_and_nothing_else(tmp_path, monkeypatch):
-    monkeypatch.setenv("ROADVGGT_CACHE", str(tmp_path))
-    monkeypatch.setenv("ROADVGGT_CACHE_GB", "0.000015")
-    (tmp_path / "labels").mkdir()
-    paths = [tmp_path / "labels/mine.png", store.entry("labels", 1), store.entry("labels", 2)]
-    for age_days, path in zip((3, 2, 1), paths, strict=True):
-        path.write_bytes(bytes(10_000))
-        os.utime(path, (time.time() - age_days * 86400,) * 2)
-    store.trim()
-    assert [path.exists() for path in paths] == [True, False, True]
 
 
 def test_a_broken_picture_or_sweep_costs_only_itself(own_log):

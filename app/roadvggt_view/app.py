@@ -48,7 +48,7 @@ class App:
             self.worker.start(lambda _: log)
         elif not scenes:
             self.state.set(title="demo-street")
-            self.worker.start(lambda progress: open_log(cached_demo(progress)))
+            self.worker.start(lambda progress: open_log(cached_demo(progress)[0]))
 
     def _lay_out(self, scenes: list[str], scene: str | None) -> None:
         gui, state = self.server.gui, self.state

@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from roadvggt.calibrate.returns import DriveReturns
@@ -14,6 +13,7 @@ from roadvggt.check.motion import check_motion
 from roadvggt.check.sensors import check_sensors
 from roadvggt.errors import RoadError
 from roadvggt.logs.log import Log, rates
+from roadvggt.pictures import write_picture
 from roadvggt.segment.labeller import Labeller, PictureError
 from roadvggt.settings import PredictionSettings
 
@@ -46,7 +46,7 @@ def check_log(log: Log, pictures: str | Path | None = None) -> list[Finding]:
                 Pairing(log.frames[k], view, labeller(view, log.frames[k]), lidar.measured(k), rates(log.frames, k))
             )
     for number, pairing in enumerate(pairings if pictures else ()):
-        cv2.imencode(".jpg", pairing.drawn()[..., ::-1])[1].tofile(Path(pictures or "") / f"lidar-{number:02}.jpg")
+        write_picture(Path(pictures or "") / f"lidar-{number:02}.jpg", pairing.drawn())
     return findings or check_clock(pairings)
 
 

@@ -20,14 +20,14 @@ class Check:
     def run(self) -> None:
         from roadvggt.check import check_log, contents
         from roadvggt.logs import open_log
-        from roadvggt.writing import new_folder
+        from roadvggt.runtime.destinations import new_folder
 
         log = open_log(self.log, self.scene)
         print(*contents(log), *(f"Warning: {warning}" for warning in log.warnings), sep="\n")
         out = self.out or Path(tempfile.mkdtemp(prefix="roadvggt-check-"))
         with new_folder(out) as draft:
             findings = check_log(log, draft)
-        if any(out.iterdir()):
+        if any(out.glob("*.jpg")):
             print(f"LiDAR drawn over photos: {out}")
         if findings:
             raise RoadError("\n  ".join([f"{log.root}: {log.scene} has faults.", *map(str, findings)]))

@@ -11,6 +11,7 @@ _FORMATS = {
     "psnr": ".2f",
     "ssim": ".3f",
     "lpips": ".3f",
+    "coverage": ".3f",
     "raster_psnr": ".2f",
     "miou": ".3f",
     "z_rmse_cm": ".2f",
@@ -32,12 +33,13 @@ class Evaluate(LogOptions):
 
     def run(self) -> None:
         from roadvggt.learn.evaluation import evaluate
+        from roadvggt.runtime.atomic import write_bytes_atomically
 
         log = self.open()
         self.out.mkdir(parents=True, exist_ok=True)
         with progress_bars() as progress:
             results = evaluate(log, self.prediction, self.fusion, self.out, self.ablation, progress)
-        (self.out / "eval.json").write_text(json.dumps(results, indent=1))
+        write_bytes_atomically(self.out / "eval.json", json.dumps(results, indent=1).encode())
         rows = [["variant", *_FORMATS], ["---"] * (1 + len(_FORMATS))]
         rows += [
             [name, *("" if row[k] is None else format(row[k], f) for k, f in _FORMATS.items())]

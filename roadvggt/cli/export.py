@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Literal
 
 from roadvggt.cli.console import progress_bars
 from roadvggt.export import Format, export_map
+from roadvggt.settings import Conflicts, Deletions
 
 if TYPE_CHECKING:
     from roadvggt.maps.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OnMap:
+class OnMap:
     map: Path
     """A map folder."""
 
@@ -23,7 +24,7 @@ class _OnMap:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Export(_OnMap):
+class Export(OnMap):
     """Write a map, with its annotations, in another format."""
 
     format: Format
@@ -36,21 +37,33 @@ class Export(_OnMap):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Import(_OnMap):
+class Import(OnMap):
     """Bring edits back from CVAT."""
 
     cvat: Path
     """What CVAT exports as "CVAT for images 1.1": the zip, or its annotations.xml."""
+    conflicts: Conflicts = "list"
+    """Where both sides changed one field: keep the map's value and list it, or settle it for the map or for CVAT."""
+    deletions: Deletions = "check"
+    """What was deleted in CVAT: `check` refuses a mass deletion, `apply` confirms one, and `skip` deletes nothing."""
+    dry_run: bool = False
+    """Say what would happen, and change nothing."""
 
     def run(self) -> None:
-        from roadvggt.export.cvat import import_cvat
+        from roadvggt.export.cvat.importing import import_cvat
 
-        work = self.open()
-        print(f"{self.map}: {import_cvat(work.rasters, work.annotations, self.cvat)} features changed.")
+        report = import_cvat(
+            self.open(), self.cvat, conflicts=self.conflicts, deletions=self.deletions, dry_run=self.dry_run
+        )
+        for line in report.lines():
+            print(line)
+        print(f"{self.map}: {report.summary}." + (" This was a dry run: nothing is changed." if self.dry_run else ""))
+        if report.conflicts:
+            print("In each conflict the map keeps its own. Settle them with --conflicts map or --conflicts cvat.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Project(_OnMap):
+class Project(OnMap):
     """Project the map's classes into every camera picture."""
 
     out: Path
@@ -68,7 +81,7 @@ class Project(_OnMap):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Render(_OnMap):
+class Render(OnMap):
     """Render a flythrough as an MP4."""
 
     out: Path

@@ -16,13 +16,15 @@ class Batch:
 
     log: tuple[Path, ...]
     out: Path
-    """It gets one map folder for each scene. A second run does only what is missing."""
+    """It gets one map folder for each scene. A second run does only what is missing or out of date."""
     address: str | None = None
     """A Ray cluster that sees the same files. By default Ray is started on this machine."""
     cores: int = 2
     """For each scene. A scene takes up to 4 GB of memory."""
     sweeps: bool = False
     """Use the pictures between nuScenes' or Argoverse's keyframes too."""
+    overwrite: bool = False
+    """Replace a map of another drive that has a scene's name."""
     fusion: OmitArgPrefixes[FusionSettings] = field(default_factory=FusionSettings)
     prediction: OmitArgPrefixes[PredictionSettings] = field(default_factory=PredictionSettings)
 
@@ -36,6 +38,7 @@ class Batch:
                 self.prediction,
                 self.fusion,
                 sweeps=self.sweeps,
+                overwrite=self.overwrite,
                 address=self.address,
                 cores=self.cores,
                 progress=progress,

@@ -10,6 +10,7 @@ from roadvggt.cli.demo import Demo
 from roadvggt.cli.evaluate import Evaluate
 from roadvggt.cli.export import Export, Import, Project, Render
 from roadvggt.cli.fleet import Batch, Merge
+from roadvggt.cli.history import History, Redo, Undo
 from roadvggt.cli.reconstruct import Reconstruct
 from roadvggt.cli.train import Train, TrainSegmenter
 
@@ -21,6 +22,9 @@ _COMMANDS: dict[str, Any] = {
     "merge": Merge,
     "export": Export,
     "import": Import,
+    "history": History,
+    "undo": Undo,
+    "redo": Redo,
     "project": Project,
     "render": Render,
     "eval": Evaluate,

@@ -37,21 +37,26 @@ class Reconstruct(LogOptions):
 
     out: Path
     """The map folder to write."""
+    overwrite: bool = False
+    """Replace the map of another drive. If it was annotated, it is kept in a folder inside the new one."""
 
     def run(self) -> None:
         log = self.open()
 
-        from roadvggt.maps.road import check_destination
+        from roadvggt.logs.identity import DriveIdentity
+        from roadvggt.maps.destination import check_destination
         from roadvggt.pipeline import predict
 
-        check_destination(self.out, log.scene, [frame.time_s for frame in log.frames])
+        aside = check_destination(self.out, DriveIdentity.of(log), self.overwrite)
         with progress_bars() as progress:
             dense = predict(log, self.prediction, progress)
             progress("Fusing and saving", 0, 2)
             road = dense.fuse(self.fusion)
             progress("Fusing and saving", 1, 2)
-            road.save(self.out)
+            road.save(self.out, overwrite=self.overwrite)
             progress("Fusing and saving", 2, 2)
         for warning in road.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
+        if aside:
+            print(f"{self.out / aside.into}: the other drive's map and annotations.")
         print(f"{self.out}: {road.surface.size:,} Gaussians from {len(road.survey.pictures):,} pictures.")

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-import cv2
 import msgspec
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from roadvggt import store
 from roadvggt.demo.props import bonnet, car, roadside
 from roadvggt.demo.sensors import Lens, Moment, scan
 from roadvggt.demo.street import Street
@@ -15,8 +13,11 @@ from roadvggt.device import in_threads
 from roadvggt.geometry import EGO_FROM_OPENCV
 from roadvggt.logs.rig import Camera, Lidar, Rig
 from roadvggt.logs.trajectory import COLUMNS
+from roadvggt.pictures import write_picture
 from roadvggt.progress import Progress, silent
-from roadvggt.writing import new_folder
+from roadvggt.runtime.cache import cached_folder
+from roadvggt.runtime.destinations import new_folder
+from roadvggt.runtime.work_folder import WorkFolder
 
 LANE_M = -1.75
 _STEP_M, _PERIOD_S = 3.5, 0.5
@@ -68,11 +69,10 @@ def _drive(folder: Path, streets: tuple[Street, ...], rig: Rig, progress: Progre
         for name, camera in rig.cameras.items():
             gain = np.array(_MOUNTINGS[name][3]) * rng.normal(1.1, 0.05)
             rgb, labels = lenses[name].photograph(moment, ego @ camera.ego_from_sensor(), gain)
-            cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tofile(
-                folder / f"cameras/{name}/{time:07.3f}.jpg"
-            )
-            cv2.imencode(".png", labels)[1].tofile(folder / f"labels/{name}/{time:07.3f}.png")
-        scan(moment, ego @ rig.lidars["top"].ego_from_sensor(), rng).tofile(folder / f"lidar/top/{time:07.3f}.bin")
+            write_picture(folder / f"cameras/{name}/{time:07.3f}.jpg", rgb)
+            write_picture(folder / f"labels/{name}/{time:07.3f}.png", labels)
+        sweep = scan(moment, ego @ rig.lidars["top"].ego_from_sensor(), rng)
+        (folder / f"lidar/top/{time:07.3f}.bin").write_bytes(sweep.tobytes())
         return [time, *ego[:3, 3], *_wxyz(ego[:3, :3])]
 
     poses = in_threads(frame, range(len(stops)))
@@ -94,10 +94,11 @@ def write_demo(
         _drive(draft, streets, _rig(width, cameras), progress)
 
 
-def cached_demo(progress: Progress = silent) -> Path:
-    """The demo street's log in the cache, written on first use."""
-    entry = store.entry("demo", store.code_version("demo/*.py"))
-    if not entry.exists():
-        with store.building(entry) as draft:
-            write_demo(draft / "demo-street", progress=progress)
-    return entry / "demo-street"
+def cached_demo(progress: Progress = silent) -> tuple[Path, WorkFolder]:
+    """The demo street's log in the cache, written on first use, and the lease that keeps it there."""
+    return cached_folder(
+        "demo",
+        inputs=(),
+        read=lambda entry: (entry / "demo-street").resolve(strict=True),
+        write=lambda entry: write_demo(entry / "demo-street", progress=progress),
+    )

@@ -7,22 +7,23 @@ from roadvggt.errors import RoadError
 
 if TYPE_CHECKING:
     from roadvggt.maps.workspace import Workspace
+    from roadvggt.vectors.feature import Feature
 
 Format = Literal["ply", "glb", "gpkg", "geojson", "cvat"]
 
 
 def export_map(work: "Workspace", kind: Format, out: str | Path) -> None:
     """Class corrections and all features but the rejected are included. Each writer's libraries load only when used."""
-    from roadvggt.writing import exporting
+    from roadvggt.runtime.destinations import export_file
 
     if kind not in get_args(Format):
         raise RoadError(f"The format is one of {', '.join(get_args(Format))}; got {kind!r}.")
     if kind == "cvat":
-        from roadvggt.export.cvat import write_cvat
+        from roadvggt.export.cvat.write import write_cvat
 
-        write_cvat(work.rasters, work.annotations, Path(out))
+        write_cvat(work, Path(out))
         return
-    with exporting(Path(out)) as draft:
+    with export_file(Path(out), kind) as draft:
         if kind == "ply":
             from roadvggt.export.splats import write_ply
 
@@ -31,7 +32,15 @@ def export_map(work: "Workspace", kind: Format, out: str | Path) -> None:
             from roadvggt.export.mesh import write_glb
 
             write_glb(work.rasters, work.road.crs, draft)
-        else:
-            from roadvggt.export.gis import write_geojson, write_geopackage
+        elif kind == "gpkg":
+            from roadvggt.export.geopackage import write_geopackage
 
-            (write_geopackage if kind == "gpkg" else write_geojson)(work.annotations.kept(), work.road.crs, draft)
+            write_geopackage(_valid_features(work), work.road.crs, draft, earlier=Path(out))
+        else:
+            from roadvggt.export.geojson import write_geojson
+
+            write_geojson(_valid_features(work), work.road.crs, draft)
+
+
+def _valid_features(work: "Workspace") -> "list[Feature]":
+    return [part for feature in work.annotations.kept() for part in feature.valid_parts()]

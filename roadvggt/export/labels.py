@@ -14,7 +14,7 @@ from roadvggt.render.backend import Rasterizer
 from roadvggt.render.camera import Camera
 from roadvggt.render.detail import Pyramid
 from roadvggt.render.rasters import Rasters
-from roadvggt.writing import new_folder
+from roadvggt.runtime.destinations import new_folder
 
 _DEPTH_SHRINK = 4
 

@@ -10,7 +10,7 @@ from PIL import Image
 from roadvggt.fusion.rows import BLOCK, Key
 from roadvggt.render.birdseye import Block
 from roadvggt.render.rasters import Rasters
-from roadvggt.writing import MAKER
+from roadvggt.runtime.destinations import MAKER
 
 _VERTEX_M = 0.2
 _Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])

@@ -6,7 +6,7 @@ import numpy as np
 
 from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.surface import Surface
-from roadvggt.writing import MAKER
+from roadvggt.runtime.destinations import MAKER
 
 _SH_0 = 0.28209479177387814
 _GROWTH = 1.35  # other viewers do not divide by alpha, and would show the gaps between splats
@@ -54,4 +54,4 @@ def write_ply(surface: Surface, crs: str | None, path: Path) -> None:
     with path.open("wb") as file:
         file.write("\n".join(header).encode("ascii", "replace"))
         for splats in surface.each(_splats):
-            splats.tofile(file)
+            file.write(splats.tobytes())

@@ -3,23 +3,23 @@
 from contextlib import closing
 from pathlib import Path
 
-import imageio_ffmpeg
 import numpy as np
 
 from roadvggt.device import as_done
 from roadvggt.errors import RoadError
+from roadvggt.export.ffmpeg import encode_mp4
 from roadvggt.fusion.surface import Surface
 from roadvggt.progress import Progress, silent, tracked
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.painter import Painter, Style
 from roadvggt.render.paths import CameraPath
-from roadvggt.writing import MAKER, exporting
+from roadvggt.runtime.destinations import MAKER, export_file
 
 _MAX_SIDE_PX = 7680
 
 
 def save_path(path: CameraPath, out: str | Path) -> None:
-    with exporting(Path(out)) as draft:
+    with export_file(Path(out), "path") as draft:
         draft.write_bytes(path.encoded(MAKER))
 
 
@@ -43,29 +43,6 @@ def write_video(
     def picture(frame: int) -> np.ndarray:
         return painter.paint(path.at(frame / fps, surface.origin).camera(*size), style)
 
-    options = [
-        "-f",
-        "mp4",
-        "-preset",
-        "veryfast",
-        "-crf",
-        "18",
-        "-movflags",
-        "+faststart",
-        "-metadata",
-        f"comment={MAKER}",
-    ]
-    # The path is absolute, so that ffmpeg cannot take a name for an option or a protocol.
-    with (
-        exporting(Path(out).absolute()) as draft,
-        closing(
-            imageio_ffmpeg.write_frames(
-                str(draft), size, fps=fps, quality=None, macro_block_size=2, output_params=options
-            )
-        ) as writer,
-    ):
-        writer.send(None)
-        # Two at a time, as part of each render uses only one core.
-        with closing(as_done(picture, frames, 2)) as pictures:
-            for _ in tracked(progress, "Rendering", frames):
-                writer.send(next(pictures))
+    # Two at a time, as part of each render uses only one core.
+    with export_file(Path(out), "video") as draft, closing(as_done(picture, frames, 2)) as pictures:
+        encode_mp4((next(pictures) for _ in tracked(progress, "Rendering", frames)), size, fps, draft)

@@ -1,5 +1,6 @@
 """Reconstructing many scenes on Ray."""
 
+import hashlib
 import logging
 import os
 import re
@@ -14,15 +15,18 @@ from unittest import mock
 
 import msgspec
 
-from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.logs import list_scenes, open_log
+from roadvggt.logs.identity import DriveIdentity
+from roadvggt.logs.log import Log
+from roadvggt.maps.destination import MAP_FILES, check_destination
 from roadvggt.maps.manifest import read_manifest
-from roadvggt.maps.road import check_destination
-from roadvggt.pipeline import predict
+from roadvggt.pipeline import inputs_of, predict, selected
+from roadvggt.predict.views import Models
 from roadvggt.progress import Progress, silent
+from roadvggt.runtime.atomic import write_bytes_atomically
+from roadvggt.runtime.cache import scratch
 from roadvggt.settings import FusionSettings, PredictionSettings
-from roadvggt.writing import write_whole
 
 SUMMARY = "roadvggt-batch.json"
 
@@ -44,6 +48,7 @@ class Job:
     prediction: PredictionSettings
     fusion: FusionSettings
     sweeps: bool
+    overwrite: bool
 
     def outcome(self, status: Literal["done", "already done", "failed"], message: str = "") -> Outcome:
         return Outcome(str(self.log), self.scene, str(self.folder), status, message)
@@ -53,23 +58,24 @@ class Job:
         started = time.perf_counter()
         try:
             log = open_log(self.log, self.scene, sweeps=self.sweeps)
-            if (self.folder / "manifest.json").exists():
-                made = read_manifest(self.folder)
-                if (made.source.path, made.source.scene) != (str(log.root), log.scene):
-                    raise RoadError(f"{self.folder}: holds the map of another log, {made.source.path}.")
-                if (made.settings.prediction, made.settings.fusion, made.source.options) == (
-                    self.prediction,
-                    self.fusion,
-                    log.options,
-                ):
-                    return self.outcome("already done")
-            check_destination(self.folder, log.scene, [frame.time_s for frame in log.frames])
-            with store.scratch() as dense:  # a data set's dense Gaussians would fill any disk
-                road = predict(log, self.prediction, into=Path(dense)).fuse(self.fusion)
-            road.save(self.folder)
+            if self._is_done(log):
+                return self.outcome("already done")
+            check_destination(self.folder, DriveIdentity.of(log), self.overwrite)
+            with scratch() as dense:  # a data set's dense Gaussians would fill any disk
+                road = predict(log, self.prediction, into=dense.path).fuse(self.fusion)
+            road.save(self.folder, overwrite=self.overwrite)
         except RoadError as error:
             return self.outcome("failed", str(error))
         return self.outcome("done", f"{road.surface.size:,} Gaussians in {time.perf_counter() - started:.0f} s")
+
+    def _is_done(self, log: Log) -> bool:
+        """Whether the folder has a whole map, made with these settings from the log as it is now."""
+        if not all((self.folder / name).exists() for name in MAP_FILES):
+            return False
+        made = read_manifest(self.folder)
+        used = selected(log, self.prediction)
+        inputs = inputs_of(used, self.prediction, Models(self.prediction, used.frames))
+        return made.source.inputs == inputs and made.settings.fusion == self.fusion
 
 
 def _folders(scenes: list[tuple[Path, str]]) -> list[str]:
@@ -77,9 +83,14 @@ def _folders(scenes: list[tuple[Path, str]]) -> list[str]:
     names = [re.sub(r"[^\w.-]+", "-", scene).strip(".-")[:100] or "scene" for _, scene in scenes]
     counts = Counter(name.lower() for name in names)
     return [
-        name if counts[name.lower()] == 1 else f"{name}-{store.digest(str(log), scene)[:8]}"
+        name if counts[name.lower()] == 1 else f"{name}-{_short_hash(log, scene)}"
         for name, (log, scene) in zip(names, scenes, strict=True)
     ]
+
+
+def _short_hash(log: Path, scene: str) -> str:
+    """It names folders that users keep, so it is the same in every release."""
+    return hashlib.sha256(repr((str(log), scene)).encode()).hexdigest()[:8]
 
 
 @contextmanager
@@ -91,7 +102,7 @@ def cluster(address: str | None) -> Iterator[Any]:
     try:
         import ray
     except ImportError as error:
-        raise RoadError('A batch needs Ray. In the clone, run: pip install ".[fleet]"') from error
+        raise RoadError('A batch needs Ray. In the clone, run: pip install -e ".[fleet]"') from error
     options: dict[str, Any] = {} if address else {"include_dashboard": False, "object_store_memory": 100 << 20}
     try:
         # Even with reporting off, Ray's API server asks cloud metadata addresses where it runs. We need none of it.
@@ -112,6 +123,7 @@ def run_batch(
     fusion: FusionSettings,
     *,
     sweeps: bool = False,
+    overwrite: bool = False,
     address: str | None = None,
     cores: int = 2,
     progress: Progress = silent,
@@ -127,14 +139,14 @@ def run_batch(
         except RoadError as error:
             outcomes.append(Outcome(str(log), "", "", "failed", str(error)))
     jobs = [
-        Job(*scene, out / name, prediction, fusion, sweeps)
+        Job(*scene, out / name, prediction, fusion, sweeps, overwrite)
         for scene, name in zip(scenes, _folders(scenes), strict=True)
     ]
     out.mkdir(parents=True, exist_ok=True)
     total = len(jobs) + len(outcomes)
 
     def report() -> None:
-        write_whole(out / SUMMARY, msgspec.json.format(msgspec.json.encode(outcomes)))
+        write_bytes_atomically(out / SUMMARY, msgspec.json.format(msgspec.json.encode(outcomes)))
         progress("Reconstructing scenes", len(outcomes), total)
 
     report()

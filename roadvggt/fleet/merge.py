@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.fleet.registration import Registration, register
 from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, records
@@ -16,14 +15,18 @@ from roadvggt.fusion.finishing import COVER, fused_surface
 from roadvggt.fusion.rows import COLOR, MEAN, OPACITY, SCALE
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import cell_keys, key_cells, rigid, transform
-from roadvggt.maps.manifest import MERGED, Source
+from roadvggt.logs.identity import MERGED, DriveIdentity, track_of
+from roadvggt.maps.manifest import Source
 from roadvggt.maps.road import RoadMap
 from roadvggt.maps.workspace import Workspace
 from roadvggt.predict.prediction import Survey, chunk_path
 from roadvggt.progress import Progress, silent
 from roadvggt.render.rasters import Rasters
+from roadvggt.runtime import cache
+from roadvggt.runtime.destinations import check_new_folder
 from roadvggt.settings import FusionSettings
-from roadvggt.writing import refuse_taken
+from roadvggt.vectors.annotations import Annotations
+from roadvggt.vectors.transfer import absorb
 
 
 def _as_dense(surface: Surface, fit: Registration, onto: Surface, paths: Iterator[Path]) -> list[Chunk]:
@@ -76,7 +79,7 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     """
     if len({folder.resolve() for folder in folders}) < max(len(folders), 2):
         raise RoadError("Merging takes two or more different maps.")
-    refuse_taken(out)
+    check_new_folder(out)
     works = [Workspace(folder) for folder in folders]
     first, still = works[0].road, Registration(np.eye(4), np.ones(3))
     for work in works:
@@ -89,8 +92,8 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     fits = {folders[0]: still}
     # Copies of the surfaces are used, so that the samples drawn from them are not all kept.
     waiting = {work: _footprint(replace(work.road.surface), first.origin) for work in works[1:]}
-    with store.scratch() as scratch:
-        paths = (chunk_path(Path(scratch), number) for number in count())
+    with cache.scratch() as scratch:
+        paths = (chunk_path(scratch.path, number) for number in count())
         chunks = _as_dense(first.surface, still, first.surface, paths)
         while waiting:
             progress("Merging maps", len(fits), len(works))
@@ -101,17 +104,23 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
         surface = fused_surface(DenseCache(tuple(chunks), first.origin), settings)
     motions = [fits[work.folder].motion for work in works]
     source = Source(", ".join(str(folder.absolute()) for folder in folders), MERGED, out.absolute().name, {})
-    survey, dense = (
-        _joined_surveys([work.road.survey for work in works], motions),
-        sum(work.road.dense_count for work in works),
-    )
+    survey = _joined_surveys([work.road.survey for work in works], motions)
     road: RoadMap = replace(
-        first, surface=surface, survey=survey, source=source, fusion_settings=settings, dense_count=dense
+        first,
+        surface=surface,
+        survey=survey,
+        source=source,
+        identity=DriveIdentity(source.path, MERGED, source.scene, track_of(survey.times_s, survey.trajectory)),
+        fusion_settings=settings,
+        dense_count=sum(work.road.dense_count for work in works),
     )
-    road.save(out)
-    Workspace(out, road=road).stored.absorb(
-        [(work.stored, motion) for work, motion in zip(works, motions, strict=True)]
-    )
+
+    def add_annotations(draft: Path) -> None:
+        check_new_folder(out)
+        sources = [(work.stored, motion) for work, motion in zip(works, motions, strict=True)]
+        absorb(Annotations(draft, road.anchors), sources)
+
+    road.write(out, add_annotations)
     progress("Merging maps", len(works), len(works))
     return {folder: fits[folder] for folder in folders[1:]}
 

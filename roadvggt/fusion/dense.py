@@ -1,5 +1,6 @@
 """Dense predictions, bucketed in world-anchored tiles, in memory or on disk."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -103,9 +104,9 @@ class Chunk:
         with path.open("wb") as file:
             file.writelines(chunk.read(start, n).data for own in tiles.values() for chunk, start, n in own)
         counts = np.array([sum(count for _, _, count in own) for own in tiles.values()], np.int64)
-        np.save(
-            path.with_suffix(".npy"), index := np.c_[np.array(list(tiles), np.int64), counts.cumsum() - counts, counts]
-        )
+        index = np.c_[np.array(list(tiles), np.int64), counts.cumsum() - counts, counts]
+        np.save(content := io.BytesIO(), index)  # given a path, NumPy can miss a full disk
+        path.with_suffix(".npy").write_bytes(content.getvalue())
         return cls(path, index)
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """Saving and resuming training."""
 
+import io
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import torch
 
 from roadvggt.errors import RoadError
-from roadvggt.writing import replacing
+from roadvggt.runtime.atomic import write_bytes_atomically
 
 
 def save_checkpoint(parts: dict[str, Any], path: Path) -> None:
-    with replacing(path) as draft:
-        torch.save({name: part.state_dict() for name, part in parts.items()}, draft)
+    content = io.BytesIO()  # torch's own writer does not say that a disk is full
+    torch.save({name: part.state_dict() for name, part in parts.items()}, content)
+    write_bytes_atomically(path, content.getvalue())
 
 
 def resume(parts: dict[str, Any], path: Path) -> None:

@@ -1,17 +1,14 @@
 """Scoring a reconstruction on frames that it was not made from, and the paper's ablation."""
 
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 
-from roadvggt import store
 from roadvggt.calibrate.sampling import sample_ground
 from roadvggt.check import refuse_nonsense
 from roadvggt.classes import NAMES
@@ -22,9 +19,10 @@ from roadvggt.fusion.finishing import dense_surface, fused_surface
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import transform
 from roadvggt.learn.likeness import Lpips, exposed, psnr, ssim
-from roadvggt.learn.targets import REACH_M, Target
+from roadvggt.learn.targets import COVERED_ALPHA, REACH_M, Target
 from roadvggt.learn.trials import megabytes
 from roadvggt.logs.log import Log
+from roadvggt.pictures import write_picture
 from roadvggt.pipeline import selected
 from roadvggt.predict.drive import Drive
 from roadvggt.predict.views import Models
@@ -32,6 +30,8 @@ from roadvggt.progress import Progress, silent, tracked
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.detail import Pyramid
 from roadvggt.render.rasters import Rasters
+from roadvggt.runtime.atomic import write_atomically
+from roadvggt.runtime.cache import scratch
 from roadvggt.settings import FusionSettings, PredictionSettings
 
 Figures = dict[str, float | None]
@@ -64,6 +64,9 @@ class _Judge:
             started = time.perf_counter()
             image = self._rasterizer(everything or pyramid.visible(target.camera), target.camera)
             found["render_s"].append(time.perf_counter() - started)
+            scored = target.ground & target.within_reach(self._camera_height_m(number))
+            if scored.any():
+                found["coverage"].append(float((image[..., 4] > COVERED_ALPHA)[scored.numpy()].mean()))
             if (pair := target.compared(torch.from_numpy(image))) is None:
                 continue
             render, photo, valid = pair[0].clamp(0, 1), pair[1], pair[2]
@@ -78,8 +81,13 @@ class _Judge:
             raise RoadError("No withheld picture shows road that the other frames saw too.")
         widest = max(strip.shape[1] for strip in strips)
         sheet = np.vstack([np.pad(strip, ((0, 4), (0, widest - strip.shape[1]), (0, 0))) for strip in strips])
-        cv2.imencode(".png", sheet[..., ::-1])[1].tofile(pictures)
+        with write_atomically(pictures) as draft:
+            write_picture(draft, sheet)
         return {name: float(np.mean(values)) for name, values in found.items()}
+
+    def _camera_height_m(self, number: int) -> float:
+        frame = self._drive.frames[self._drive.views.used[number][0]]
+        return float(self._drive.pose(number)[2, 3] - frame.position[2])
 
     def _miou(self, rasters: Rasters) -> float | None:
         drive, size = self._drive, len(NAMES)
@@ -152,13 +160,13 @@ def evaluate(
     drive = Drive(
         log, prediction, Models(prediction, log.frames), progress, withheld=frozenset(range(3, len(log.frames), 5))
     )
-    with store.scratch() as own, tempfile.TemporaryDirectory(dir=own) as solid:
-        cache = drive.predict(Path(own)).cache
+    with scratch() as own, scratch() as solid:
+        cache = drive.predict(own.path).cache
         predict_s, judge = time.perf_counter() - started, _Judge(drive)
         for name, is_3d, settings in tracked(progress, "Scoring", list(_variants(fusion, ablation))):
             if is_3d:
                 drive.settings = replace(prediction, gaussians="3d")
-                cache = drive.predict(Path(solid)).cache
+                cache = drive.predict(solid.path).cache
             started = time.perf_counter()
             surface = _surface(cache, settings, prediction.uses("vote"))
             total_s = predict_s + time.perf_counter() - started

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from roadvggt import store
 from roadvggt.check import refuse_nonsense
 from roadvggt.errors import RoadError
 from roadvggt.fusion.finishing import finished
@@ -28,6 +27,9 @@ from roadvggt.predict.head import GaussianHead, Pixelwise, corrected
 from roadvggt.predict.views import Models
 from roadvggt.progress import Progress, silent
 from roadvggt.render.differentiable import render
+from roadvggt.runtime.atomic import write_atomically
+from roadvggt.runtime.destinations import new_folder
+from roadvggt.runtime.fingerprint import all_but, code_version, fingerprint
 
 _RESOLUTION_M = 0.05
 _MIN_ALPHA = 0.7
@@ -35,20 +37,22 @@ _CHECKPOINT_STEPS, _DRAWS = 25, 200
 _COLUMNS = ("step", "l1", "lpips", "l1_of_prior", "learning_rate")
 
 
-def _prepared(job: HeadTraining, accelerator: Accelerator, progress: Progress) -> list[Path]:
-    """A folder for each drive, named by its inputs. Each process prepares its share of them."""
+def _prepared(job: HeadTraining, accelerator: Accelerator, progress: Progress) -> dict[str, Path]:
+    """A folder for each drive, by the fingerprint of its inputs. Each process prepares its share of them."""
     scenes = [(path, scene) for path in job.log for scene in list_scenes(path) if scene not in job.hold_out]
     if not scenes:
         raise RoadError("No scene is left to train on.")
-    settings, folders = replace(job.prediction, head=False, head_weights=None), []
+    settings = replace(job.prediction, head=False, head_weights=None)
+    folders = {}
     for i, (path, scene) in enumerate(scenes):
         log = selected(open_log(path, scene), settings)
         models = Models(settings, log.frames)
-        folders.append(folder := job.out / "drives" / store.digest(settings, inputs_of(log, models)))
-        if i % accelerator.num_processes == accelerator.process_index and not (folder / "views.npz").exists():
+        inputs = inputs_of(log, settings, models)
+        folder = folders[inputs] = job.out / "drives" / fingerprint(inputs, code_version())
+        if i % accelerator.num_processes == accelerator.process_index and not folder.exists():
             refuse_nonsense(log, settings)
-            folder.mkdir(parents=True, exist_ok=True)
-            write_drive(Drive(log, settings, models, progress, keep_features=True), folder)
+            with new_folder(folder) as draft:
+                write_drive(Drive(log, settings, models, progress, keep_features=True), draft)
     accelerator.wait_for_everyone()
     return folders
 
@@ -99,14 +103,15 @@ def train_head(job: HeadTraining, progress: Progress = silent) -> Path:
     """Returns the file of trained weights. Under `accelerate launch`, each process takes one instance a step."""
     accelerator = Accelerator()
     folders = _prepared(job, accelerator, progress)
-    drives, steps = list(map(TrainingDrive, folders)), math.ceil(job.epochs * job.instances / accelerator.num_processes)
+    drives = list(map(TrainingDrive, folders.values()))
+    steps = math.ceil(job.epochs * job.instances / accelerator.num_processes)
     if len({drive.channels for drive in drives}) > 1:
         raise RoadError("These logs would use different backbones. Choose one with --backbone.")
     torch.manual_seed(0)
     head = GaussianHead(drives[0].channels).to(accelerator.device)
     optimiser = torch.optim.AdamW(head.parameters(), job.learning_rate, weight_decay=job.weight_decay)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: job.rate(step, steps))
-    recipe = store.digest([folder.name for folder in folders], steps, replace(job, log=(), out=Path()))
+    recipe = fingerprint(list(folders), steps, all_but(job, "log", "out"))  # not our code: an upgrade resumes
     parts, checkpoint = (
         {"head": head, "optimiser": optimiser, "schedule": schedule},
         job.out / f"checkpoint-{recipe}.pt",
@@ -134,7 +139,7 @@ def train_head(job: HeadTraining, progress: Progress = silent) -> Path:
         )
         schedule.step()
         if accelerator.is_main_process and ((step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps):
-            with curve.open("w", newline="") as file:
+            with write_atomically(curve) as draft, draft.open("w", newline="") as file:
                 csv.writer(file).writerows(rows)
             save_checkpoint(parts, checkpoint)
             save_tensors(head, weights)

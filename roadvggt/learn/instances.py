@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from roadvggt.calibrate.photo import Photo
 from roadvggt.device import in_threads
@@ -27,7 +27,8 @@ def write_drive(drive: Drive, folder: Path) -> None:
             return False
         prior.values[:, COLOR] *= np.exp(drive.log_gains[number])
         arrays = {**prior._asdict(), "detail": prior.detail()}
-        save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / f"{number}.prior")
+        content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+        (folder / f"{number}.prior").write_bytes(content)
         save_pixelwise(drive.views.features(number), folder / f"{number}.features")
         drive.views.small_photo(number).save(folder / f"{number}.photo")
         return True

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from roadvggt import classes as c
 from roadvggt.device import best_device, network_dtype
@@ -15,10 +15,10 @@ from roadvggt.learn.jobs import SegmenterTraining
 from roadvggt.learn.label_sets import ANY, Example, narrowed, read_label_set
 from roadvggt.networks.hub import save_tensors
 from roadvggt.progress import Progress
+from roadvggt.runtime.atomic import write_bytes_atomically
+from roadvggt.runtime.fingerprint import fingerprint
 from roadvggt.segment.encoder import Encoder
 from roadvggt.segment.head import TOKEN_PX, SegmentHead
-from roadvggt.store import digest
-from roadvggt.writing import replacing
 
 _ROWS, _COLUMNS = 13, 42
 _WINDOW_ROWS, _WINDOW_COLUMNS = 10, 16
@@ -38,9 +38,8 @@ def split(job: SegmenterTraining) -> tuple[list[list[Example]], list[list[Exampl
 def train_segmenter(job: SegmenterTraining, progress: Progress) -> Path:
     """Returns the file of trained weights."""
     sets = [examples for examples in split(job)[0] if examples]
-    files = [(p.name, p.stat().st_mtime_ns) for examples in sets for e in examples for p in (e.picture, e.labels)]
     # Named by its inputs, so that other data is never answered from old crops or an old checkpoint.
-    work = job.out / digest(files, [s[0].allowed_by_id.tolist() for s in sets])[:12]
+    work = job.out / fingerprint(sets)[:12]
     work.mkdir(parents=True, exist_ok=True)
     crops = _encode_crops(sets, job.crops, work, progress)
     head = _fit(crops, job.steps, work / f"checkpoint-{job.crops}-{job.steps}.pt", progress)
@@ -65,8 +64,7 @@ def _encode_crops(sets: list[list[Example]], count: int, work: Path, progress: P
                 "picture": torch.from_numpy(rgb),
                 "allowed": torch.from_numpy(allowed[::2, ::2].astype(np.int16)),
             }
-            with replacing(path) as draft:
-                save_file(crop, draft)
+            write_bytes_atomically(path, save(crop))
         progress("Encoding crops", i + 1, count)
     return paths
 

@@ -11,6 +11,7 @@ from roadvggt.render.camera import Camera
 
 REACH_M = 20.0
 MIN_PIXELS = 1000
+COVERED_ALPHA = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +40,17 @@ class Target:
             else None
         )
 
+    def within_reach(self, camera_height_m: float) -> torch.Tensor:
+        """[H,W] whether each pixel's ray meets level ground within `REACH_M`. No map has a say in it."""
+        v, u = np.mgrid[: self.camera.height, : self.camera.width] + 0.5
+        rays = np.dstack([u, v, np.ones_like(u)]) @ np.linalg.inv(self.camera.intrinsics).T
+        fall_per_m = -rays @ self.camera.world_from_camera[2, :3]
+        return torch.from_numpy(fall_per_m * REACH_M > camera_height_m)
+
     def compared(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None:
         """From a rasteriser's [H,W,5]: the render under this photo's exposure, the photo, and the pixels that count."""
         alpha, photo = image[..., 4], self.rgb.to(image.device)
-        valid = self.ground.to(image.device) & (alpha > 0.6) & (image[..., 3] < REACH_M * alpha)
+        valid = self.ground.to(image.device) & (alpha > COVERED_ALPHA) & (image[..., 3] < REACH_M * alpha)
         if valid.sum() < MIN_PIXELS:
             return None
         return exposed(image[..., :3] / alpha[..., None].clamp_min(0.05), photo, valid), photo, valid

@@ -1,7 +1,9 @@
 """Quick figures and pictures for comparing fusion settings."""
 
 import io
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +12,8 @@ from roadvggt.classes import ROAD, SIDEWALK
 from roadvggt.fusion.rows import COLOR, Rows
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import keys_of, rigid, run_starts
-from roadvggt.learn.likeness import psnr
-from roadvggt.learn.targets import Target
+from roadvggt.learn.likeness import exposed, psnr
+from roadvggt.learn.targets import COVERED_ALPHA, MIN_PIXELS, Target
 from roadvggt.maps.packing import write_surface
 from roadvggt.maps.sources import Sources
 from roadvggt.render.backend import Rasterizer
@@ -27,20 +29,41 @@ def megabytes(surface: Surface) -> float:
     return file.getbuffer().nbytes / 1e6
 
 
+class Score(NamedTuple):
+    psnr: float
+    coverage: float
+    """The share of the scored pixels that the map covers."""
+
+
 def source_targets(sources: Sources, origin: tuple[float, float, float]) -> list[Target]:
-    """A few of the map's own photos, from all along the drive."""
+    """A few of the map's own photos, from all along the drive. Which pixels count depends on no fusion."""
     numbers = np.unique(np.linspace(0, len(sources.views) - 1, _VIEWS + 2)[1:-1].astype(int)).tolist()
-    local = rigid(None, np.negative(origin))
-    return [
-        t for n in numbers if (t := Target.of(sources.photo(n).halved(), local @ sources.views[n].world_from_camera))
-    ]
+    local_from_world = rigid(None, np.negative(origin))
+    targets = []
+    for number in numbers:
+        target = Target.of(sources.photo(number).halved(), local_from_world @ sources.views[number].world_from_camera)
+        if target:
+            near = target.ground & target.within_reach(sources.camera_height_m(number))
+            if near.sum() >= MIN_PIXELS:
+                targets.append(replace(target, ground=near))
+    return targets
 
 
-def mean_psnr(surface: Surface, targets: list[Target], rasterizer: Rasterizer) -> float | None:
+def score(surface: Surface, targets: list[Target], rasterizer: Rasterizer) -> Score | None:
+    """On the same pixels for any surface. Where it has no road it counts as the photo's mean, which says nothing."""
     pyramid = Pyramid(surface)
-    pairs = [t.compared(torch.from_numpy(rasterizer(pyramid.visible(t.camera), t.camera))) for t in targets]
-    scores = [psnr(*pair) for pair in pairs if pair]
-    return float(np.mean(scores)) if scores else None
+    psnrs, coverages = [], []
+    for target in targets:
+        image = torch.from_numpy(rasterizer(pyramid.visible(target.camera), target.camera))
+        alpha = image[..., 4:]
+        covered = target.ground & (alpha[..., 0] > COVERED_ALPHA)
+        render = image[..., :3] / alpha.clamp_min(COVERED_ALPHA)
+        if covered.sum() >= MIN_PIXELS:
+            render = exposed(render, target.rgb, covered)
+        filled = torch.where(covered[..., None], render, target.rgb[target.ground].mean(0))
+        psnrs.append(psnr(filled, target.rgb, target.ground))
+        coverages.append(float(covered.sum() / target.ground.sum()))
+    return Score(float(np.mean(psnrs)), float(np.mean(coverages))) if targets else None
 
 
 def with_protection_shown(surface: Surface, settings: FusionSettings) -> Surface:

@@ -17,7 +17,6 @@ from roadvggt.errors import RoadError
 from roadvggt.geometry import transform
 from roadvggt.logs.lens import Distortion
 from roadvggt.pictures import read_ids, read_mask, read_rgb, read_size
-from roadvggt.store import stamp
 
 MAX_POINTS = 5_000_000
 _MIN_PX = 32
@@ -32,6 +31,7 @@ class Embedded(Generic[Content]):
 
     file: Path
     decode: Callable[[], Content]
+    """A `partial` of a module's function, so that its arguments are part of the record's fingerprint."""
 
     def read(self, name: Path) -> Content:
         try:
@@ -96,10 +96,6 @@ class View:
         )
         return (self.distortion.undone(mask, self.intrinsics, cv2.INTER_NEAREST, 1) if self.distortion else mask) > 0
 
-    def fingerprint(self) -> tuple[object, ...]:
-        """All that `read` depends on."""
-        return str(self.path), stamp(self.file), stamp(self.mask), self.intrinsics.tobytes(), self.size, self.distortion
-
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
@@ -159,14 +155,6 @@ class Frame:
             tuple(replace(v, world_from_camera=motion @ v.world_from_camera) for v in self.views),
             tuple(replace(s, world_from_lidar=motion @ s.world_from_lidar) for s in self.sweeps),
         )
-
-    def fingerprint(self) -> tuple[object, ...]:
-        """All that a reconstruction takes from this frame, but for labels."""
-        views = [(v.fingerprint(), v.camera, v.time_s, v.world_from_camera.tobytes()) for v in self.views]
-        sweeps = [
-            (stamp(s.file), s.time_s, s.columns, s.world_from_lidar.tobytes(), str(s.motion)) for s in self.sweeps
-        ]
-        return self.time_s, self.world_from_ego.tobytes(), views, sweeps
 
     def ego_points(self, sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
         """A sweep's points and its sensor's position, in the ego frame."""

@@ -1,15 +1,16 @@
 """nuScenes' two large tables, split by scene once and kept in the cache. A full split has 2.6 million rows in each."""
 
 import mmap
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import msgspec
 
-from roadvggt import store
 from roadvggt.errors import RoadError
 from roadvggt.logs.files import read_json
+from roadvggt.runtime.cache import cached_file
+from roadvggt.runtime.fingerprint import fingerprint
 
 
 class Pose(msgspec.Struct, gc=False):
@@ -58,16 +59,17 @@ def _split(tables: Path, mountings: set[str]) -> dict[str, tuple[list[Data], lis
 
 def rows_of(tables: Path, scene_token: str, mountings: set[str]) -> tuple[list[Data], list[Pose]]:
     """A scene's rows of `sample_data` for these mountings, and their rows of `ego_pose`."""
-    inputs = [store.stamp(path) for path in sorted(tables.glob("*.json"))]
-    folder = store.entry("nuscenes", inputs, store.code_version("logs/nuscenes*.py"))
-    with suppress(OSError, ValueError):  # not there yet, or damaged
-        return msgspec.msgpack.decode(
-            (folder / store.digest(scene_token)).read_bytes(), type=tuple[list[Data], list[Pose]]
-        )
-    scenes = {scene_token: ([], []), **_split(tables, mountings)}
-    store.discard(folder)
-    with store.building(folder) as draft:
-        draft.mkdir()
-        for token, rows in scenes.items():
-            (draft / store.digest(token)).write_bytes(msgspec.msgpack.encode(rows))
-    return scenes[scene_token]
+
+    def read(path: Path) -> tuple[list[Data], list[Pose]]:
+        with ZipFile(path) as archive:
+            if fingerprint(scene_token) not in archive.namelist():
+                return [], []
+            content = archive.read(fingerprint(scene_token))
+        return msgspec.msgpack.decode(content, type=tuple[list[Data], list[Pose]])
+
+    def write(path: Path) -> None:
+        with ZipFile(path, "w") as archive:
+            for token, rows in _split(tables, mountings).items():
+                archive.writestr(fingerprint(token), msgspec.msgpack.encode(rows))
+
+    return cached_file("nuscenes", (sorted(tables.glob("*.json")), sorted(mountings)), read, write)

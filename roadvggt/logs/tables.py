@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 from roadvggt.errors import RoadError
+from roadvggt.runtime.fingerprint import NOT_AN_INPUT
 
 
 @contextmanager
@@ -30,10 +32,11 @@ def read_feather(path: Path, columns: list[str]) -> list[Any]:
         return [table[name].to_numpy() for name in columns]
 
 
+@dataclass(eq=False)
 class Parquet:
-    def __init__(self, path: Path) -> None:
-        self.path, self._lock = path, Lock()
-        self._groups: dict[str, tuple[int, Any]] = {}
+    path: Path
+    _lock: Lock = field(default_factory=Lock, metadata=NOT_AN_INPUT)
+    _groups: dict[str, tuple[int, Any]] = field(default_factory=dict, metadata=NOT_AN_INPUT)
 
     def rows(self, columns: list[str]) -> list[tuple[Any, ...]]:
         """Of small columns."""

@@ -33,6 +33,17 @@ def _range_image(table: Parquet, component: str, row: int) -> np.ndarray:
     return values.reshape(shape)
 
 
+def _jpeg(pictures: Parquet, row: int) -> bytes:
+    return pictures.cell("[CameraImageComponent].image", row).as_py()
+
+
+def _points(
+    lidar: Lidar, ranges: Parquet, row: int, motion: Parquet, motion_row: int | None, world_from_ego: np.ndarray
+) -> np.ndarray:
+    pixel_poses = None if motion_row is None else _range_image(motion, "LiDARPose", motion_row)
+    return lidar.points(_range_image(ranges, "LiDAR", row), pixel_poses, world_from_ego)
+
+
 def _sweeps(root: Path, name: str, poses: dict[int, np.ndarray]) -> dict[int, tuple[Sweep, ...]]:
     if not (root / "lidar" / name).exists():
         return {}
@@ -42,23 +53,14 @@ def _sweeps(root: Path, name: str, poses: dict[int, np.ndarray]) -> dict[int, tu
     ranges, motion = Parquet(root / "lidar" / name), Parquet(root / "lidar_pose" / name)
     moving = {key: row for row, key in enumerate(motion.rows([_STAMP, _LASER]))} if motion.path.exists() else {}
 
-    def points(stamp: int, row: int) -> np.ndarray:
-        own = moving.get((stamp, TOP_LIDAR))
-        pixel_poses = None if own is None else _range_image(motion, "LiDARPose", own)
-        return lidars[TOP_LIDAR].points(_range_image(ranges, "LiDAR", row), pixel_poses, poses[stamp])
-
-    return {
-        stamp: (
-            Sweep(
-                ranges.path / "TOP" / str(stamp),
-                stamp / 1e6,
-                poses[stamp] @ lidars[laser].ego_from_lidar,
-                embedded=Embedded(ranges.path, partial(points, stamp, row)),
-            ),
-        )
-        for row, (stamp, laser) in enumerate(ranges.rows([_STAMP, _LASER]))
-        if laser == TOP_LIDAR and laser in lidars and stamp in poses
-    }
+    sweeps: dict[int, tuple[Sweep, ...]] = {}
+    for row, (stamp, laser) in enumerate(ranges.rows([_STAMP, _LASER])):
+        if laser == TOP_LIDAR and laser in lidars and stamp in poses:
+            read = partial(_points, lidars[laser], ranges, row, motion, moving.get((stamp, laser)), poses[stamp])
+            world_from_lidar = poses[stamp] @ lidars[laser].ego_from_lidar
+            path = ranges.path / "TOP" / str(stamp)
+            sweeps[stamp] = (Sweep(path, stamp / 1e6, world_from_lidar, embedded=Embedded(ranges.path, read)),)
+    return sweeps
 
 
 def _read(root: Path, name: str, _sweeps_too: bool) -> Log:
@@ -75,13 +77,9 @@ def _read(root: Path, name: str, _sweeps_too: bool) -> Log:
     cameras = {
         number: Camera(number, intrinsic, pose, (width, height)) for number, pose, width, height, *intrinsic in rows
     }
-
-    def jpeg(row: int) -> bytes:
-        return pictures.cell("[CameraImageComponent].image", row).as_py()
-
     for row, (stamp, camera, time, pose) in enumerate(shots):
         if camera in cameras:
-            views[stamp].append(cameras[camera].view(pictures.path, stamp, time, pose, partial(jpeg, row)))
+            views[stamp].append(cameras[camera].view(pictures.path, stamp, time, pose, partial(_jpeg, pictures, row)))
     sweeps = _sweeps(root, name, poses)
     frames = [Frame(stamp / 1e6, pose, tuple(views[stamp]), sweeps.get(stamp, ())) for stamp, pose in poses.items()]
     return Log(root, "waymo-v2", Path(name).stem, frames)

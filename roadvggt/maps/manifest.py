@@ -7,13 +7,11 @@ import msgspec
 
 from roadvggt.errors import RoadError
 from roadvggt.logs.files import read_json
+from roadvggt.runtime.atomic import complete_stopped_write
 from roadvggt.settings import FusionSettings, PredictionSettings
 
 FORMAT_VERSION = 1
-MERGED = "merged"
-"""The source format of a map made from maps."""
-READY = ".roadvggt-ready"
-"""The folder of a save that is whole, but not yet in place."""
+MANIFEST = "manifest.json"
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -23,6 +21,8 @@ class Source(msgspec.Struct, frozen=True):
     format: str
     scene: str
     options: dict[str, bool]
+    inputs: str = ""
+    """A fingerprint of the log's frames and files, and of the weights, as they were then."""
 
 
 class Settings(msgspec.Struct):
@@ -43,9 +43,8 @@ class Manifest(msgspec.Struct):
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / "manifest.json"
-    if (folder / READY / path.name).exists():  # a save was stopped while its files were being moved into place
-        path = folder / READY / path.name
+    complete_stopped_write(folder)
+    path = folder / MANIFEST
     if not path.exists():
         raise RoadError(f"{folder}: is not a map folder: it has no manifest.json.")
     content = read_json(path, dict[str, Any])

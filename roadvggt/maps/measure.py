@@ -11,7 +11,7 @@ import shapely
 from roadvggt import classes as c
 from roadvggt.errors import RoadError
 from roadvggt.render.rasters import Rasters
-from roadvggt.writing import MAKER, exporting
+from roadvggt.runtime.destinations import MAKER, export_file
 
 _STEP_M = 0.025
 _MAX_SECTION_M = 500.0
@@ -40,9 +40,12 @@ class Section:
         return heights
 
     def paint_widths_m(self) -> list[float]:
-        """Of each marking that the section crosses, along the section."""
-        edges = np.flatnonzero(np.diff(np.r_[0, self.labels == c.MARKING, 0]))
-        return (self.distances[1] * (edges[1::2] - edges[::2])).tolist()
+        """Along the section, of each marking that it crosses whole: with other ground seen on both sides."""
+        labels = np.r_[c.NONE, self.labels, c.NONE]
+        edges = np.flatnonzero(np.diff(labels == c.MARKING))
+        before, last = edges[::2], edges[1::2]
+        is_whole = (labels[before] != c.NONE) & (labels[last + 1] != c.NONE)
+        return (self.distances[1] * (last - before))[is_whole].tolist()
 
 
 def cross_section(rasters: Rasters, start: np.ndarray, end: np.ndarray) -> Section:
@@ -93,5 +96,5 @@ def write_csv(path: Path, rasters: Rasters, measurements: list[tuple[str, np.nda
                     rows.writerow(
                         [name, "section_distance_m", round(distance, 3), *np.round(point, 3), c.NAMES[label], ""]
                     )
-    with exporting(path) as draft:
+    with export_file(path, "measurements") as draft:
         draft.write_bytes(text.getvalue().encode("utf-8-sig"))

@@ -9,16 +9,18 @@ import numpy as np
 
 from roadvggt.calibrate.photo import Photo
 from roadvggt.calibrate.returns import DriveReturns
+from roadvggt.classes import MOVABLE, NONE, VEGETATION
 from roadvggt.errors import RoadError
 from roadvggt.logs import list_scenes, open_log
+from roadvggt.logs.identity import MERGED, DriveIdentity
 from roadvggt.logs.log import Log, View
-from roadvggt.maps.manifest import MERGED
 from roadvggt.maps.road import RoadMap
 from roadvggt.predict.views import photo_of
-from roadvggt.segment.labeller import Labeller
+from roadvggt.segment.labeller import Labeller, PictureError
 
 _CROP_PX = (400, 240)
 _REACH_M = 40.0
+_CANDIDATES_PER_PHOTO = 5  # each may cost a run of the segmenter
 
 
 def source_log(road: RoadMap, moved_to: Path | None = None) -> Log:
@@ -29,7 +31,8 @@ def source_log(road: RoadMap, moved_to: Path | None = None) -> Log:
     # A log of one scene takes its name from its folder, which a move may have changed.
     renamed = source.format != "nuscenes" and len(list_scenes(path)) == 1
     log = open_log(path, None if renamed else source.scene, **source.options)
-    if not {view.time_s for view in log.views} & {picture.time_s for picture in road.survey.pictures}:
+    shared_times = {view.time_s for view in log.views} & {picture.time_s for picture in road.survey.pictures}
+    if not shared_times or road.identity.compare(DriveIdentity.of(log)) == "different":
         raise RoadError(f"{path}: is not the log that this map was made from.")
     return log
 
@@ -42,6 +45,8 @@ class Sighting:
     """Since the drive began."""
     crop: np.ndarray
     """Full-resolution pixels around the point, with a crosshair on it."""
+    is_checked: bool
+    """False if the picture's labels could not be had, so that something may hide the point."""
 
 
 class Sources:
@@ -55,6 +60,8 @@ class Sources:
             for p, (_, view) in zip(pictures, self._given, strict=True)
         ]
         """With their refined poses."""
+        self._frame_numbers = [picture.frame for picture in pictures]
+        self._has_no_labels = False
         self._projections = np.array([v.intrinsics @ np.linalg.inv(v.world_from_camera)[:3] for v in self.views])
 
     @cached_property
@@ -66,21 +73,49 @@ class Sources:
         (k, view), (labeller, lidar) = self._given[number], self._tools
         return photo_of(labeller(view, self.log.frames[k]), view, self.log.frames[k], lidar.measured(k))
 
+    def camera_height_m(self, number: int) -> float:
+        ground = self._road.survey.trajectory[self._frame_numbers[number]][2][3]
+        return float(self.views[number].world_from_camera[2, 3] - ground)
+
     def sightings(self, point: np.ndarray, count: int = 3) -> list[Sighting]:
-        """The photos that show a world point largest."""
+        """The photos that show a world point largest, of those in which nothing hides it."""
         u, v, depth = (self._projections @ (*point, 1)).T
         sizes, eyes = np.array([w.size for w in self.views]), np.array([w.world_from_camera[:3, 3] for w in self.views])
         focal, above = np.array([w.intrinsics[0, 0] for w in self.views]), eyes[:, 2] - point[2]
         inside = (u > 8 * depth) & (v > 8 * depth) & (u < (sizes[:, 0] - 8) * depth) & (v < (sizes[:, 1] - 8) * depth)
         seen = np.flatnonzero(inside & (depth > 0) & (depth < _REACH_M) & (above > 0) & (above < 4.5))
-        best = seen[np.argsort(-(focal**2 * above)[seen] / np.linalg.norm(eyes[seen] - point, axis=1) ** 3)][:count]
-        start = self._road.survey.times_s[0]
-        return [
-            Sighting(
-                self.views[i], self.views[i].time_s - start, _crop(self.views[i], u[i] / depth[i], v[i] / depth[i])
-            )
-            for i in best
-        ]
+        largest_first = seen[np.argsort(-(focal**2 * above)[seen] / np.linalg.norm(eyes[seen] - point, axis=1) ** 3)]
+        sightings: list[Sighting] = []
+        for number in largest_first[: _CANDIDATES_PER_PHOTO * count].tolist():
+            view, pixel = self.views[number], (u[number] / depth[number], v[number] / depth[number])
+            shows_ground = self._shows_ground(number, *pixel)
+            if shows_ground is not False:
+                seconds = view.time_s - self._road.survey.times_s[0]
+                sightings.append(Sighting(view, seconds, _crop(view, *pixel), is_checked=shows_ground is True))
+            if len(sightings) == count:
+                break
+        return sightings
+
+    def _shows_ground(self, number: int, u: float, v: float) -> bool | None:
+        """By the picture's labels at a pixel. None if they cannot be had, as when the segmenter's weights are gone."""
+        if self._has_no_labels:
+            return None
+        k, view = self._given[number]
+        try:
+            picture = self._tools[0](view, self.log.frames[k])
+        except PictureError:
+            return False
+        except RoadError:
+            self._has_no_labels = True
+            return None
+        labels = picture.labels
+        row = round(v) - (picture.size[1] - len(labels))  # the labels lack the sky
+        column = round(u)
+        if row < 0:
+            return False
+        if labels[row, column] == VEGETATION:  # it is ground where LiDAR finds it flat
+            return bool(self.photo(number).pixels[row, column, 3] != NONE)
+        return labels[row, column] not in (NONE, MOVABLE)
 
 
 def _crop(view: View, u: float, v: float) -> np.ndarray:

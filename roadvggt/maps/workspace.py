@@ -1,21 +1,29 @@
 """A saved map opened for work: its rasters, its vectors, and what users have done to them."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from roadvggt.classes import CARRIAGEWAY
+from roadvggt.errors import RoadError
 from roadvggt.fusion.rows import MEAN, TRUST, Rows
 from roadvggt.fusion.surface import Surface
 from roadvggt.geometry import cell_keys
+from roadvggt.logs.identity import DriveIdentity
 from roadvggt.logs.log import Log
+from roadvggt.maps.destination import check_destination, read_identity
+from roadvggt.maps.manifest import MANIFEST
 from roadvggt.maps.road import RoadMap, open_map
 from roadvggt.maps.sources import Sources, source_log
 from roadvggt.render.rasters import Rasters
+from roadvggt.runtime.atomic import SetAside
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.corrections import corrected
 from roadvggt.vectors.extract import extract
+from roadvggt.vectors.feature import Feature
+from roadvggt.vectors.history import ANNOTATIONS
+from roadvggt.vectors.transfer import copy_files, merge_into
 
 _SPOT_M, _SPOTS_APART_M = 1.0, 4.0
 
@@ -41,36 +49,68 @@ def disputed_spots(surface: Surface, count: int = 30) -> np.ndarray:
     return np.reshape(chosen, (-1, 3)) + surface.origin
 
 
+def _check_still_holds(drive: DriveIdentity, folder: Path) -> None:
+    if (folder / MANIFEST).exists() and read_identity(folder).compare(drive) == "different":
+        raise RoadError(f"{folder}: now holds the map of another drive, so the change was not saved.")
+
+
 class Workspace:
     def __init__(self, folder: str | Path, log: str | Path | Log | None = None, road: RoadMap | None = None) -> None:
         """`log` is the map's log, if it has moved; only source photos need it.
 
         `road` stands in for the folder's map.
         """
-        self.folder, self._log = Path(folder), log
+        self._log = log
         self.road = road or open_map(folder)
-        self.stored = Annotations(self.folder, self.road.survey, [])
+        self.stored = Annotations(Path(folder), self.road.anchors, partial(_check_still_holds, self.road.identity))
         """The annotations, with no proposals until `annotations` has been asked for."""
         self._corrected: tuple[object, Rasters] | None = None
         self._proposed_from: Rasters | None = None
 
+    @property
+    def folder(self) -> Path:
+        return self.stored.folder
+
     def show(self, road: RoadMap) -> None:
         """Carry on with another fusion or reconstruction of the same drive."""
         if road is not self.road:
-            self.road, self._corrected = road, None
-            self.stored.follow(road.survey, [])
+            self.road = road
+            self._corrected = None
+            self.stored.follow(road.anchors, [])
             self.__dict__.pop("sources", None)
 
-    def save(self, folder: str | Path) -> None:
-        """Write the map and its annotations to a folder, and carry on there."""
-        self.road.save(folder)
-        self.stored.move_to(Path(folder))
-        self.folder = Path(folder)
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write the map with its annotations, their history and its hand-overs to a folder, and carry on there.
+
+        Annotations of the same drive that are there already are merged with ours. Another drive needs `overwrite`.
+        """
+        folder = Path(folder)
+        is_own = folder.resolve() == self.folder.resolve()
+        check = partial(check_destination, folder, self.road.identity, overwrite, vouched=is_own)
+        needs_merging = False
+
+        def before_publishing(draft: Path) -> SetAside | None:
+            nonlocal needs_merging
+            aside = check()
+            if not is_own:
+                needs_merging = aside is None and (folder / ANNOTATIONS).exists()
+                copy_files(self.folder, draft, only_handovers=needs_merging)
+            return aside
+
+        check()
+        self.road.write(folder, before_publishing)
+        if needs_merging:
+            merge_into(Annotations(folder, self.road.anchors), self.stored)
+        self.stored.move_to(folder)
+
+    @property
+    def corrections(self) -> list[Feature]:
+        return [f for f in self.stored.features.values() if f.kind == "correction" and f.status != "rejected"]
 
     @property
     def rasters(self) -> Rasters:
         """With the class corrections applied. Its `surface` has them too."""
-        corrections = [feature for feature in self.stored.kept() if feature.kind == "correction"]
+        corrections = self.corrections
         if self._corrected is None or self._corrected[0] != corrections:
             self._corrected = (
                 corrections,
@@ -82,7 +122,7 @@ class Workspace:
     def annotations(self) -> Annotations:
         """What users have stored, and proposals for the rest."""
         if (rasters := self.rasters) is not self._proposed_from:
-            self.stored.follow(self.road.survey, extract(rasters))
+            self.stored.follow(self.road.anchors, extract(rasters))
             self._proposed_from = rasters
         return self.stored
 

@@ -10,8 +10,8 @@ from torch import nn
 
 from roadvggt.device import shared_cache
 from roadvggt.errors import RoadError
-from roadvggt.store import stamp
-from roadvggt.writing import write_whole
+from roadvggt.runtime.atomic import write_bytes_atomically
+from roadvggt.runtime.fingerprint import file_stamp
 
 Network = TypeVar("Network")
 
@@ -52,7 +52,9 @@ def load_tensors(network: nn.Module, path: Path) -> None:
 
 
 def save_tensors(network: nn.Module, path: Path) -> None:
-    write_whole(path, save({name: tensor.contiguous().cpu() for name, tensor in network.state_dict().items()}))
+    write_bytes_atomically(
+        path, save({name: tensor.contiguous().cpu() for name, tensor in network.state_dict().items()})
+    )
 
 
 _loaded: Callable[[tuple[Any, ...]], Any] = shared_cache(lambda key: key[0](*key[1]), 6)
@@ -60,5 +62,5 @@ _loaded: Callable[[tuple[Any, ...]], Any] = shared_cache(lambda key: key[0](*key
 
 def loaded(load: Callable[..., Network], *arguments: object) -> Network:
     """`load(*arguments)`, once in a process for as long as the files among the arguments stay as they are."""
-    files = tuple(stamp(argument) for argument in arguments if isinstance(argument, Path))
+    files = tuple(file_stamp(argument) for argument in arguments if isinstance(argument, Path))
     return _loaded((load, arguments, files))

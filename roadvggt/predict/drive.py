@@ -129,7 +129,7 @@ class Drive:
             photos = self.views.take_in(run, lambda: self._progress("Reading pictures", next(started), total))
             if on_chunk and photos:
                 dense = in_threads(lambda job: self._records(*job), enumerate(photos, len(self.views) - len(photos)))
-                chunks.append(Chunk.saved(dense, chunk_path(Path(self.views.scratch.name), len(chunks))))
+                chunks.append(Chunk.saved(dense, chunk_path(self.views.scratch.path, len(chunks))))
                 if len(chunks) > 1.03 * offered:  # each offer costs as much as the drive so far
                     on_chunk(Prediction(DenseCache(tuple(chunks), self.origin), self._survey(), self.views.scratch))
                     offered = len(chunks)

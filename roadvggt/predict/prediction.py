@@ -9,6 +9,7 @@ import numpy as np
 
 from roadvggt.fusion.dense import Chunk, DenseCache
 from roadvggt.logs.log import Frame
+from roadvggt.runtime.work_folder import WorkFolder
 
 _Four = msgspec.Meta(min_length=4, max_length=4)
 Matrix = Annotated[list[Annotated[list[float], _Four]], _Four]
@@ -54,8 +55,8 @@ class _Index(msgspec.Struct):
 class Prediction:
     cache: DenseCache
     survey: Survey
-    scratch: object = field(default=None, repr=False)
-    """A provisional prediction's files live as long as this does."""
+    lease: WorkFolder | None = field(default=None, repr=False)
+    """The chunks' files stay on the disk for as long as this is kept."""
 
     def save_index(self, folder: Path) -> None:
         """Complete a folder that holds the chunks at their `chunk_path`."""

@@ -1,16 +1,12 @@
 """The one pass of the networks over a drive's pictures, and what later stages need of each picture."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 
-from roadvggt import store
 from roadvggt.calibrate.photo import Photo, masked_photo
 from roadvggt.calibrate.returns import DriveReturns, PredictedReturns, Returns
 from roadvggt.device import best_device, in_threads, network_dtype, shared_cache
@@ -19,17 +15,9 @@ from roadvggt.networks.hub import loaded
 from roadvggt.networks.omnivggt import checkpoint_file, load_omnivggt
 from roadvggt.predict.head import SHIPPED, GaussianHead, Pixelwise, open_pixelwise, save_pixelwise
 from roadvggt.predict.omni_backbone import Shot, see
+from roadvggt.runtime import cache
 from roadvggt.segment.labeller import Labelled, Labeller, PictureError
 from roadvggt.settings import PredictionSettings
-
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    EOFError,
-    KeyError,
-    BadZipFile,
-    SafetensorError,
-)  # a cache entry is not there yet, or damaged
 
 
 def photo_of(picture: Labelled, view: View, frame: Frame, lidar: Returns) -> Photo:
@@ -53,9 +41,9 @@ class Models:
         self.backbone_weights = checkpoint_file(settings.backbone_weights) if self.backbone == "omnivggt" else None
         self.head_weights = settings.head_weights or (SHIPPED if settings.head and self.backbone == "surface" else None)
 
-    def fingerprint(self) -> tuple[object, ...]:
-        code = store.code_version("networks/*.py", "predict/*.py", "segment/*.py")
-        return self.backbone, store.stamp(self.backbone_weights), store.stamp(self.head_weights), code
+    def inputs(self) -> tuple[object, ...]:
+        """All that the backbone's and the head's outputs depend on, beside their pictures."""
+        return self.backbone, self.backbone_weights, self.head_weights
 
     def names(self) -> dict[str, str]:
         names = {"backbone": self.backbone, "segmenter": ", ".join(self.labeller.sources)}
@@ -72,7 +60,7 @@ class Views:
 
     def __init__(self, frames: list[Frame], models: Models, keep_features: bool) -> None:
         self._frames, self._models, self._keep_features = frames, models, keep_features
-        self.scratch = store.scratch()
+        self.scratch = cache.scratch()
         self.lidar = DriveReturns(frames)
         self.returns = PredictedReturns() if models.backbone == "omnivggt" else self.lidar
         """What the ground is fitted to."""
@@ -89,7 +77,7 @@ class Views:
         return [replace(frame, views=tuple(v for v in frame.views if v.path in self.sizes)) for frame in frames]
 
     def _file(self, kind: str, view: View) -> Path:
-        return Path(self.scratch.name) / f"{kind}-{id(view)}"
+        return self.scratch.path / f"{kind}-{id(view)}"
 
     def photo(self, number: int) -> Photo:
         return self._photo(*self.used[number])[0]
@@ -121,7 +109,7 @@ class Views:
             if self._models.backbone == "surface":
                 self._keep(
                     job[1],
-                    (self._models.labeller.fingerprint(job[1]), photo.pixels.shape),
+                    (self._models.labeller.inputs(job[1]), photo.pixels.shape),
                     lambda: Pixelwise(features()),
                 )
             return photo, size
@@ -143,13 +131,12 @@ class Views:
         if self._keep_features:
             save_pixelwise(features(), self._file("features", view))
         if self._models.head_weights:
-            entry = store.entry("corrections", self._models.fingerprint(), inputs)
-            try:
-                found = open_pixelwise(entry)
-            except _UNREADABLE:
-                found = self._models.corrections(features())
-                with store.building(entry) as draft:
-                    save_pixelwise(found, draft)
+            found = cache.cached_file(
+                "corrections",
+                (self._models.inputs(), inputs),
+                read=open_pixelwise,
+                write=lambda path: save_pixelwise(self._models.corrections(features()), path),
+            )
             save_pixelwise(found, self._file("corrections", view))
 
     def _predict_ground(self, jobs: list[tuple[int, View]], photos: list[Photo], returns: PredictedReturns) -> None:
@@ -157,15 +144,18 @@ class Views:
         for (k, view), photo in zip(jobs, photos, strict=True):
             lidar = self.lidar.measured(k)
             shots.append(Shot(self._frames[k], view, photo, np.r_[lidar.ground, lidar.clutter]))
-        inputs = [(self._models.labeller.fingerprint(s.view), s.frame.fingerprint()) for s in shots]
+        inputs = [(self._models.labeller.inputs(s.view), s.frame) for s in shots]
         sights = shared_cache(lambda _: see(loaded(load_omnivggt, self._models.backbone_weights), shots), 1)
-        entry, grounds = store.entry("depths", self._models.fingerprint(), inputs), None
-        with suppress(*_UNREADABLE), np.load(entry) as arrays:
-            grounds = list(arrays.values())
-        if grounds is None:
-            grounds = [sight.ground for sight in sights(0)]
-            with store.building(entry) as draft, draft.open("wb") as file:
-                np.savez(file, *grounds)
+
+        def read(path: Path) -> list[np.ndarray]:
+            with np.load(path) as arrays:
+                return list(arrays.values())
+
+        def write(path: Path) -> None:
+            with path.open("wb") as file:
+                np.savez(file, *(sight.ground for sight in sights(0)))
+
+        grounds = cache.cached_file("depths", (self._models.inputs(), inputs), read, write)
         for i, ((k, view), ground) in enumerate(zip(jobs, grounds, strict=True)):
             returns.add(k, ground)
             self._keep(view, (inputs, i), lambda i=i: sights(0)[i].features)  # type: ignore[misc]

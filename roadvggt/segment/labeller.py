@@ -1,21 +1,22 @@
 """Each view's photo and labels, from the user's files or from a segmenter whose answers are cached."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
-from roadvggt import store
 from roadvggt.classes import FROM_VISTAS, MOVABLE
 from roadvggt.device import best_device
 from roadvggt.errors import RoadError
 from roadvggt.logs.log import Frame, View
 from roadvggt.networks.hub import loaded
-from roadvggt.pictures import read_ids
+from roadvggt.pictures import read_ids, write_picture
+from roadvggt.runtime.cache import cached_file
+from roadvggt.runtime.fingerprint import all_but
 from roadvggt.segment.builtin import WEIGHTS, BuiltinSegmenter
 from roadvggt.segment.encoder import Encoder
 from roadvggt.segment.mask2former import Mask2Former
@@ -68,12 +69,9 @@ class Labeller:
     def source(self, view: View) -> str:
         return "files" if view.labels is not None and self._choice in ("auto", "files") else self._network
 
-    def fingerprint(self, view: View) -> tuple[object, ...]:
-        """All that a view's labels depend on."""
-        if self.source(view) == "files":
-            return view.fingerprint(), store.stamp(view.labels)
-        code = store.code_version("segment/*.py", "networks/*.py", f"weights/{WEIGHTS.name}")
-        return view.fingerprint(), self._network, store.stamp(self._weights), code
+    def inputs(self, view: View) -> tuple[object, ...]:
+        """All that a view's labels depend on. They outlast a change of its pose or time."""
+        return all_but(view, "world_from_camera", "time_s", "size"), self.source(view), self._weights
 
     def __call__(self, view: View, frame: Frame) -> Labelled:
         try:
@@ -97,13 +95,11 @@ class Labeller:
         )
 
     def _segmented(self, view: View, rgb: np.ndarray, features: Callable[[], torch.Tensor]) -> np.ndarray:
-        path = store.entry("labels", self.fingerprint(view), rgb.shape)
-        with suppress(RoadError):  # not there yet, or damaged
-            return read_ids(path)
-        if self._network == "builtin":
-            labels = loaded(BuiltinSegmenter, self._weights or WEIGHTS)(rgb, features())
-        else:
-            labels = loaded(Mask2Former, self._weights)(rgb)
-        with store.building(path) as draft:
-            cv2.imencode(".png", labels)[1].tofile(draft)
-        return labels
+        def segment(path: Path) -> None:
+            if self._network == "builtin":
+                labels = loaded(BuiltinSegmenter, self._weights or WEIGHTS)(rgb, features())
+            else:
+                labels = loaded(Mask2Former, self._weights)(rgb)
+            write_picture(path, labels, ".png")
+
+        return cached_file("labels", (self.inputs(view), rgb.shape), read_ids, segment)

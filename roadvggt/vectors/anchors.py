@@ -2,9 +2,9 @@
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from roadvggt.predict.prediction import Survey
 from roadvggt.vectors.feature import Feature, Points, as_points
 
 
@@ -22,8 +22,10 @@ def _all_points(feature: Feature) -> np.ndarray:
 
 
 class Anchors:
-    def __init__(self, survey: Survey) -> None:
-        self._times, self._poses = survey.times_s, np.array(survey.trajectory)
+    def __init__(self, times_s: list[float], trajectory: ArrayLike) -> None:
+        """`trajectory` is [N,4,4]: each frame's world_from_ego."""
+        self._times = times_s
+        self._poses = np.array(trajectory)
         self._frames = {time: k for k, time in enumerate(self._times)}
         self._tree = KDTree(self._poses[:, :3, 3])
 

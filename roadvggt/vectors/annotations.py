@@ -1,212 +1,320 @@
-"""What users have done to a map's vectors. It is kept in the map's folder, and written at each change."""
+"""What users have done to a map's vectors. Any number of editors and processes may work on one folder.
+
+An edit sets some fields of a feature as it is stored at that moment, and is saved at once as a step of the history.
+"""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import shapely
 
 from roadvggt.errors import RoadError
-from roadvggt.geometry import transform
-from roadvggt.logs.files import read_json
-from roadvggt.predict.prediction import Survey
+from roadvggt.runtime.atomic import locked
+from roadvggt.runtime.fingerprint import file_stamp
+from roadvggt.vectors import lines
 from roadvggt.vectors.anchors import Anchored, Anchors
-from roadvggt.vectors.feature import AREAS, LINES, Feature, Kind, as_points, new_id
-from roadvggt.writing import ANNOTATIONS, folder_lock, write_whole
+from roadvggt.vectors.claims import Claim, Proposals
+from roadvggt.vectors.feature import AREAS, FIELDS, Feature, Kind, as_points, new_id
+from roadvggt.vectors.history import ANNOTATIONS, Change, Entry, Journal, Step, steps_in_force
+from roadvggt.vectors.merging import changed_fields, same_points
+from roadvggt.vectors.paint import without_refused_paint
+from roadvggt.vectors.undo import UndoStack, replay
 
-FORMAT_VERSION = 1
-_CLAIM_M = 0.2
-
-
-class _Entry(msgspec.Struct, frozen=True):
-    now: Anchored
-    was: Anchored | None = None
-    """The proposal that this began as. Later proposals in its place stay hidden."""
+_VERDICTS = {"accepted": "Accept", "rejected": "Reject", "deleted": "Delete"}
 
 
-class _File(msgspec.Struct):
-    format_version: int
-    entries: list[_Entry] = []
-
-
-_Change = dict[str, _Entry | None]
-
-
-def _read(folder: Path) -> dict[str, _Entry]:
-    path = folder / ANNOTATIONS
-    if not path.exists():
-        return {}
-    if (version := read_json(path, dict[str, object]).get("format_version")) != FORMAT_VERSION:
-        raise RoadError(
-            f"{path}: has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade RoadVGGT."
-        )
-    return {entry.now.feature.id: entry for entry in read_json(path, _File).entries}
-
-
-def _unclaimed(proposal: Feature, claims: shapely.Geometry) -> list[Feature]:
-    if not claims.intersects(shape := proposal.shape):
-        return [proposal]
-    if proposal.kind in AREAS:
-        return [proposal] if shapely.make_valid(shape).intersection(claims).area < 0.5 * shape.area else []
-    rest = [part for part in shapely.get_parts(shape.difference(claims)) if part.length > 1.5]
-    if shape.length - sum(part.length for part in rest) < min(4 * _CLAIM_M, 0.5 * shape.length):  # it only crosses
-        return [proposal]
-    return [proposal.changed(id=f"{proposal.id}-{i}", points=as_points(part.coords)) for i, part in enumerate(rest)]
+class Edit(NamedTuple):
+    id: str
+    feature: Feature | None
+    """As it is to be. None takes it out of the store, so that its proposal shows again."""
+    fields: tuple[str, ...] = FIELDS
+    origin: Feature | None = None
+    """The proposal that it began as, where that is not on the map under the same id."""
 
 
 class Annotations:
     """Only what a user has touched is stored. Everything else is proposed afresh from the map."""
 
-    def __init__(self, folder: Path, survey: Survey, proposals: list[Feature]) -> None:
-        self.folder = folder
-        self._entries = _read(folder)
-        self._undo: list[_Change] = []
-        self._redo: list[_Change] = []
-        self.follow(survey, proposals)
+    def __init__(self, folder: Path, anchors: Anchors, check_folder: Callable[[Path], None] = lambda _: None) -> None:
+        """`check_folder` is called before each write, and may raise to refuse it."""
+        self.undo_stack = UndoStack()
+        """Whose steps `undo` and `redo` go through. A program with several editors sets it before each edit."""
+        self._check_folder = check_folder
+        self._journal = Journal(folder)
+        self._stamp: object = None
+        self.follow(anchors, [])
 
-    def follow(self, survey: Survey, proposals: list[Feature]) -> None:
+    @property
+    def folder(self) -> Path:
+        return self._journal.folder
+
+    def follow(self, anchors: Anchors, proposals: list[Feature]) -> None:
         """Carry on over a new fusion, extraction or reconstruction of the same drive."""
-        self._anchors, self._proposals = Anchors(survey), proposals
-        self._refresh()
-
-    def _refresh(self) -> None:
-        own = [self._anchors.place(entry.now) for entry in self._entries.values()]
-        former = [self._anchors.place(entry.was) for entry in self._entries.values() if entry.was]
-        claiming = [*former, *(feature for feature in own if feature.status != "deleted")]
-        claims = {
-            kind: shapely.union_all(
-                [f.shape.buffer(_CLAIM_M if kind in LINES else 0.05) for f in claiming if f.kind == kind]
-            )
-            for kind in {proposal.kind for proposal in self._proposals}
-        }
-        shapely.prepare(list(claims.values()))
-        fresh = [part for proposal in self._proposals for part in _unclaimed(proposal, claims[proposal.kind])]
-        fresh = [f.changed(id=f"{f.id}+{len(own)}") if f.id in self._entries else f for f in fresh]
-        self.features = {f.id: f for f in (*fresh, *own) if f.status != "deleted"}
-
-    def __getitem__(self, identity: str) -> Feature:
-        if identity not in self.features:
-            raise RoadError(f"No feature has the id {identity!r}.")
-        return self.features[identity]
-
-    def kept(self) -> list[Feature]:
-        """What exports hold: all but the rejected."""
-        return [feature for feature in self.features.values() if feature.status != "rejected"]
-
-    def _write(self, folder: Path, change: Callable[[dict[str, _Entry]], _Change]) -> _Change:
-        """Apply a change to the file as it now is, as another process may be editing too. Returns what undoes it."""
-        try:
-            with folder_lock(folder):
-                before = _read(folder)
-                changed = change(before)
-                entries = {identity: entry for identity, entry in (before | changed).items() if entry}
-                write_whole(folder / ANNOTATIONS, msgspec.json.encode(_File(FORMAT_VERSION, list(entries.values()))))
-        except OSError as error:
-            raise RoadError(f"{folder / ANNOTATIONS}: the change was not saved ({error.strerror}).") from error
-        self.folder, self._entries = folder, entries
-        self._refresh()
-        return {identity: before.get(identity) for identity in changed}
-
-    def put(self, features: Iterable[Feature], began_as: Iterable[Feature] = ()) -> None:
-        """Store these, as one step of undo. `began_as` names proposals that may no longer be on the map."""
-        proposals = self.features | {feature.id: feature for feature in began_as}
-
-        def entry(feature: Feature, old: _Entry | None) -> _Entry:
-            was = old.was if old else self._anchors.tie(proposals[feature.id]) if feature.id in proposals else None
-            return _Entry(self._anchors.tie(feature), was)
-
-        self._undo.append(self._write(self.folder, lambda stored: {f.id: entry(f, stored.get(f.id)) for f in features}))
-        self._redo.clear()
+        self.anchors = anchors
+        self._proposals = Proposals(proposals)
+        self._claim_of: dict[Entry, Claim] = {}
+        self._read()
 
     def move_to(self, folder: Path) -> None:
-        """Copy everything into another map folder, beside what it holds, and carry on there."""
-        own = dict[str, _Entry | None](_read(self.folder))
-        if own or (folder / ANNOTATIONS).exists():
-            self._write(folder, lambda _: own)
-        self.folder = folder
+        """Carry on with what another folder holds."""
+        self._journal = Journal(folder)
+        self._read()
 
-    def absorb(self, others: "list[tuple[Annotations, np.ndarray]]") -> None:
-        """Take in other maps' annotations, each moved by the motion that took its map into this one's world."""
+    # Reading
 
-        def moved(stored: Anchored, other: "Annotations", motion: np.ndarray) -> Anchored:
-            feature = other._anchors.place(stored)
-            outline, *holes = (
-                as_points(transform(motion, np.array(ring))) for ring in (feature.points, *feature.holes)
-            )
-            return self._anchors.tie(feature.changed(points=outline, holes=tuple(holes)))
+    @property
+    def features(self) -> dict[str, Feature]:
+        """By id, as they are now: proposals and stored features, but for the deleted."""
+        self._catch_up()
+        return self._features
 
-        entries: _Change = {}
-        for other, motion in others:
-            for identity, entry in other._entries.items():
-                now = moved(entry.now, other, motion)
-                if identity in entries:  # a copy of one map, edited apart
-                    now = msgspec.structs.replace(now, feature=now.feature.changed(id=new_id()))
-                entries[now.feature.id] = _Entry(now, entry.was and moved(entry.was, other, motion))
-        if entries:
-            self._write(self.folder, lambda _: entries)
+    @property
+    def claims(self) -> dict[str, Claim]:
+        """By id, the stored features, the deleted included."""
+        self._catch_up()
+        return self._claims
 
-    def _replay(self, source: list[_Change], target: list[_Change]) -> bool:
-        if not source:
-            return False
-        target.append(self._write(self.folder, lambda _: source[-1]))
-        source.pop()
-        return True
+    @property
+    def history(self) -> list[Step]:
+        """Every editor's steps, oldest first."""
+        self._catch_up()
+        return self._journal.steps()
 
-    def undo(self) -> bool:
-        return self._replay(self._undo, self._redo)
+    def __getitem__(self, identity: str) -> Feature:
+        if feature := self.features.get(identity):
+            return feature
+        reason = "It has been deleted." if identity in self._claims else "It may have been replaced since you saw it."
+        raise RoadError(f"No feature has the id {identity!r}. {reason}")
 
-    def redo(self) -> bool:
-        return self._replay(self._redo, self._undo)
-
-    def add(self, kind: Kind, points: np.ndarray, **fields: Any) -> Feature:
-        feature = Feature(new_id(), kind, as_points(points), "accepted", **fields)
-        self.put([feature])
-        return feature
-
-    def set(self, identity: str, **fields: object) -> None:
-        """Change attributes, points or status. A proposal that is changed counts as accepted."""
-        feature = self[identity]
-        self.put(
-            [feature.changed(**({"status": "accepted" if feature.status == "proposed" else feature.status} | fields))]
-        )
-
-    def delete(self, identity: str) -> None:
-        self.set(identity, status="deleted")
-
-    def move_vertex(self, identity: str, vertex: int, point: np.ndarray) -> None:
-        points = np.array(self[identity].points)
-        points[vertex] = point
-        self.set(identity, points=as_points(points))
-
-    def _line(self, identity: str) -> Feature:
-        if self[identity].kind not in LINES:
-            raise RoadError("Only lines and kerbs can be split or joined.")
-        return self[identity].changed(status="accepted")
-
-    def split(self, identity: str, point: np.ndarray) -> None:
-        from shapely.ops import substring
-
-        line = self._line(identity)
-        cut, length = line.shape.project(shapely.Point(point)), line.shape.length
-        if not 0.05 < cut < length - 0.05:
-            raise RoadError("A line cannot be split at its end.")
-        first, second = (as_points(substring(line.shape, *ends).coords) for ends in ((0, cut), (cut, length)))
-        self.put([line.changed(points=first), line.changed(id=new_id(), points=second)])
-
-    def join(self, identity: str, other: str) -> None:
-        """Join at the nearest ends. The result has the first line's attributes, and both texts."""
-        a, b = self._line(identity), self._line(other)
-        if a.kind != b.kind or identity == other:
-            raise RoadError("Joining takes two different lines of one kind.")
-        ways = [(p, q) for p in (a.points, a.points[::-1]) for q in (b.points, b.points[::-1])]
-        p, q = min(ways, key=lambda way: np.linalg.norm(np.subtract(way[0][-1], way[1][0])))
-        text = " ".join(filter(None, dict.fromkeys((a.text, b.text))))
-        self.put([a.changed(points=p + q[p[-1] == q[0] :], text=text), b.changed(status="deleted")])
+    def kept(self) -> list[Feature]:
+        """What exports hold: all but the rejected, and the paint of rejected lines."""
+        features = [feature for feature in self.features.values() if feature.status != "rejected"]
+        return without_refused_paint(features, list(self._claims.values()))
 
     def nearest(self, point: np.ndarray, reach_m: float) -> Feature | None:
         """Lines and spots come before the areas that they lie in."""
         spot = shapely.Point(point)
         found = [(f.shape.distance(spot) + 0.3 * reach_m * (f.kind in AREAS), f.id) for f in self.features.values()]
-        return self.features[min(found)[1]] if found and min(found)[0] < reach_m else None
+        return self._features[min(found)[1]] if found and min(found)[0] < reach_m else None
+
+    def _catch_up(self) -> None:
+        if file_stamp(self.folder / ANNOTATIONS) != self._stamp:
+            self._read()
+
+    def _read(self) -> None:
+        stamp = file_stamp(self.folder / ANNOTATIONS)
+        self._journal.read()
+        self._place_entries()
+        self._stamp = stamp
+
+    def _place_entries(self) -> None:
+        place, entries = self.anchors.place, self._journal.entries
+        self._claim_of = {
+            entry: self._claim_of.get(entry) or Claim(place(entry.now), place(entry.was) if entry.was else None)
+            for entry in entries.values()
+        }
+        self._claims = {identity: self._claim_of[entry] for identity, entry in entries.items()}
+        proposed = {feature.id: feature for feature in self._proposals.unclaimed(self._claims.values())}
+        features = proposed | {identity: claim.feature for identity, claim in self._claims.items()}
+        self._features = {identity: feature for identity, feature in features.items() if feature.status != "deleted"}
+
+    # Editing
+
+    def add(self, kind: Kind, points: np.ndarray, **fields: Any) -> Feature:
+        feature = Feature.checked(
+            {"status": "accepted", **fields, "id": new_id(), "kind": kind, "points": as_points(points)}
+        )
+        feature.check_shape()
+        self.apply(lambda: (Step(description=f"Draw {feature.title}"), [Edit(feature.id, feature)]))
+        return feature
+
+    def set(self, identity: str, **fields: object) -> None:
+        """Change attributes, points or status. A proposal that is changed counts as accepted."""
+
+        def plan() -> tuple[Step, list[Edit]]:
+            before = self[identity]
+            after = before.edited(**fields)
+            after.check_shape(unless_like=before)
+            attributes = ", ".join(name for name in fields if name != "status")
+            verdict = _VERDICTS.get(str(fields.get("status")))
+            if verdict:
+                description = f"{verdict} {before.title}" + (f", with new {attributes}" if attributes else "")
+            else:
+                description = f"Set {', '.join(fields)} of {before.title}"
+            return Step(description=description), [Edit(identity, after, tuple(fields))]
+
+        self.apply(plan)
+
+    def delete(self, identity: str) -> None:
+        self.set(identity, status="deleted")
+
+    def move_vertex(self, identity: str, vertex: int, point: np.ndarray) -> None:
+        """`vertex` counts along the feature as this editor last saw it."""
+        seen = self._features.get(identity) or self[identity]
+
+        def plan() -> tuple[Step, list[Edit]]:
+            before = self[identity]
+            points = list(before.points)
+            points[lines.find_vertex(before, seen, vertex)] = as_points([point])[0]
+            after = before.edited(points=tuple(points))
+            after.check_shape(unless_like=before)
+            return Step(description=f"Move a vertex of {before.title}"), [Edit(identity, after, ("points",))]
+
+        self.apply(plan)
+
+    def split(self, identity: str, point: np.ndarray) -> None:
+        """Both halves of a rejected line are rejected."""
+
+        def plan() -> tuple[Step, list[Edit]]:
+            line = self[identity]
+            first, second = lines.split(line, point)
+            origin = self._claims[identity].origin if identity in self._claims else line
+            edits = [Edit(identity, first, ("points",)), Edit(second.id, second, origin=origin)]
+            return Step(description=f"Split {line.title}", indivisible=True), edits
+
+        self.apply(plan)
+
+    def join(self, identity: str, other: str) -> None:
+        """Join at the nearest ends. The result has the first line's attributes, and both texts."""
+
+        def plan() -> tuple[Step, list[Edit]]:
+            first, second = self[identity], self[other]
+            joined = lines.joined(first, second)
+            edits = [
+                Edit(identity, joined, ("points",) if joined.text == first.text else ("points", "text")),
+                Edit(other, second.edited(status="deleted"), ("status",)),
+            ]
+            return Step(description=f"Join {first.title} and {second.title}", indivisible=True), edits
+
+        self.apply(plan)
+
+    def apply(self, plan: Callable[[], tuple[Step, list[Edit]]]) -> Step | None:
+        """Save edits as one step of undo. `plan` sees what is stored now, and nobody else can change that meanwhile.
+
+        Returns the step, or None if there was nothing to do.
+        """
+        step = self._write(plan)
+        if step:
+            self.undo_stack.done.append(step.id)
+            self.undo_stack.undone.clear()
+        return step
+
+    def _write(self, plan: Callable[[], tuple[Step, list[Edit]]]) -> Step | None:
+        with locked(self.folder):
+            self._check_folder(self.folder)
+            self._read()
+            step, edits = plan()
+            step = msgspec.structs.replace(step, changes=list(map(self._change, edits)))
+            if self._is_needless(step):
+                return None
+            step = self._journal.append(step)
+            self._place_entries()
+            self._stamp = file_stamp(self.folder / ANNOTATIONS)
+        return step
+
+    def _is_needless(self, step: Step) -> bool:
+        """A verdict or value that stands already is still a step, so that it outlasts another editor's undo."""
+        if step.receipt or not step.is_edit:
+            return False
+        if any(change.before != change.after for change in step.changes):
+            return False
+        if not any(change.fields for change in step.changes):
+            return True
+        last = self._journal.steps()[-1:]
+        return any([own.id] == self.undo_stack.done[-1:] and own.description == step.description for own in last)
+
+    def _change(self, edit: Edit) -> Change:
+        before = self._journal.entries.get(edit.id)
+        if edit.feature is None:
+            return Change(edit.id, before, None, edit.fields)
+        if before is None:
+            origin = edit.origin or self._features.get(edit.id)
+            after = Entry(self.anchors.tie(edit.feature), self.anchors.tie(origin) if origin else None)
+        else:
+            after = Entry(self._tied_like(edit.feature, before.now), before.was)
+        return Change(edit.id, before, after, edit.fields)
+
+    def _tied_like(self, feature: Feature, stored: Anchored) -> Anchored:
+        """A shape that has not moved keeps its frames, which this map may lack."""
+        placed = self._claims[feature.id].feature
+        if not same_points(feature.points, placed.points) or feature.holes != placed.holes:
+            return self.anchors.tie(feature)
+        unmoved = feature.changed(points=stored.feature.points, holes=stored.feature.holes)
+        return Anchored(unmoved, stored.times_s, stored.in_ego)
+
+    # Undoing
+
+    def undo(self, step: int | None = None) -> Step | None:
+        """Take back this editor's last step, or any editor's by its number. What others changed later stays.
+
+        Returns the new step, whose description says what happened, or None if there is nothing to undo.
+        """
+        return self._reverse("Undo", step, self.undo_stack.done, self.undo_stack.undone)
+
+    def redo(self, step: int | None = None) -> Step | None:
+        return self._reverse("Redo", step, self.undo_stack.undone, self.undo_stack.done)
+
+    def adopt_history(self) -> None:
+        """Let `undo` and `redo` go through every editor's steps."""
+        steps = self.history
+        done = [step.id for step in steps if step.is_edit]
+        self.undo_stack = UndoStack(done, [step.undoes for step in steps if step.undoes])
+
+    def _reverse(self, verb: str, number: int | None, source: list[str], destination: list[str]) -> Step | None:
+        def plan() -> tuple[Step, list[Edit]]:
+            steps = self._journal.steps()
+            in_force = {step.id for step in steps_in_force(steps)}
+            edits = [step for step in steps if step.is_edit]
+            eligible = {step.id: step for step in edits if (step.id in in_force) == (verb == "Undo")}
+            if number is None:
+                chosen = [eligible[identity] for identity in source if identity in eligible]
+            elif not (chosen := [step for step in eligible.values() if step.number == number]):
+                state = "in force" if verb == "Undo" else "undone"
+                raise RoadError(f"{self.folder}: its history has no edit numbered {number} that is {state}.")
+            if not chosen:
+                return Step(description=verb), []
+            try:
+                return self._reversal(verb, chosen[-1], steps)
+            except RoadError:
+                _remove(source, chosen[-1].id)  # or it would bar the way to the steps before it
+                raise
+
+        if number is None and not source:
+            return None
+        step = self._write(plan)
+        if step:
+            destination.append(step.undoes or step.redoes)
+            _remove(source, destination[-1])
+        return step
+
+    def _reversal(self, verb: str, step: Step, steps: list[Step]) -> tuple[Step, list[Edit]]:
+        edits, overruling = [], set()
+        for change, before, after, overruled_by in replay(step, steps, self.anchors):
+            stored = self._claims.get(change.id)
+            if before and after and stored:  # only the difference is applied, as the history may lack some edits
+                after = stored.feature.changed(**{name: getattr(after, name) for name in changed_fields(before, after)})
+            entry = change.after or change.before
+            origin = self.anchors.place(entry.was) if entry and entry.was else None
+            edits.append(Edit(change.id, after, change.fields, origin))
+            if overruled_by:
+                overruling.add(overruled_by.number)
+        description = f"{verb} step {step.number} ({step.description})"
+        if overruling:
+            description += f", but for what was changed later by step {', '.join(map(str, sorted(overruling)))}"
+        if verb == "Undo":
+            return Step(description=description, undoes=step.id), edits
+        return Step(description=description, redoes=step.id), edits
+
+
+def _remove(step_ids: list[str], identity: str) -> None:
+    step_ids[:] = [other for other in step_ids if other != identity]
+
+
+def edits_between(before: Feature, after: Feature, origin: Feature | None = None) -> Iterable[Edit]:
+    """The edit that makes one version of a feature into another, if they differ."""
+    fields = changed_fields(before, after)
+    if fields:
+        yield Edit(before.id, before.edited(**{name: getattr(after, name) for name in fields}), tuple(fields), origin)

@@ -9,8 +9,7 @@ from scipy.spatial import KDTree
 from roadvggt import classes as c
 from roadvggt.fusion.rows import BLOCK
 from roadvggt.render.rasters import Rasters
-from roadvggt.store import digest
-from roadvggt.vectors.feature import Color, Feature, Kind, as_points
+from roadvggt.vectors.feature import Color, Feature, Kind, as_points, content_id
 from roadvggt.vectors.tracing import Stroke, chains, trace
 
 _MIN_AREA_M2 = {c.MARKING: 0.06, c.CROSSWALK: 2.0}
@@ -59,7 +58,7 @@ class _Band:
 
     def feature(self, kind: Kind, xy: np.ndarray, **fields: object) -> Feature:
         points = as_points(self.raised(xy))
-        return Feature(digest(kind, points)[:12], kind, points).changed(**fields)
+        return Feature(content_id(kind, points), kind, points).changed(**fields)
 
     def area(self, kind: Kind, polygon: shapely.Polygon, **fields: object) -> Feature:
         polygon = polygon.simplify(self.rasters.surface.resolution).segmentize(_VERTEX_EVERY_M)

@@ -12,7 +12,6 @@ from roadvggt.logs.files import read_json, read_text
 from roadvggt.maps.road import RoadMap
 
 _MARGIN_M = 40.0
-_HD_LINES, _HD_AREAS = ("road_divider", "lane_divider"), ("ped_crossing", "stop_line", "walkway")
 
 
 def _bounds(road: RoadMap) -> tuple[float, ...]:
@@ -20,9 +19,10 @@ def _bounds(road: RoadMap) -> tuple[float, ...]:
     return (*(xy.min(0) - _MARGIN_M).tolist(), *(xy.max(0) + _MARGIN_M).tolist())
 
 
-def _lines(shape: shapely.Geometry, road: RoadMap) -> list[np.ndarray]:
+def lines_near(shape: shapely.Geometry, road: RoadMap) -> list[np.ndarray]:
+    """The outlines of any geometry, cut to the drive's surroundings."""
     if shape.geom_type.startswith(("Multi", "Geometry")):
-        return [line for part in shapely.get_parts(shape) for line in _lines(part, road)]
+        return [line for part in shapely.get_parts(shape) for line in lines_near(part, road)]
     outline = (
         shape.buffer(0.25, quad_segs=2).boundary
         if shape.geom_type == "Point"
@@ -49,7 +49,7 @@ def read_geojson(path: Path, road: RoadMap) -> list[np.ndarray]:
             source = (content.get("crs") or {}).get("properties", {}).get("name", "OGC:CRS84")
             project = pyproj.Transformer.from_crs(source, road.crs, always_xy=True).transform
             whole = shapely.transform(whole, lambda xy: np.nan_to_num(np.column_stack(project(*xy.T)), posinf=1e9))
-        lines = _lines(whole, road)
+        lines = lines_near(whole, road)
     except (
         shapely.errors.ShapelyError,
         pyproj.exceptions.ProjError,
@@ -63,32 +63,3 @@ def read_geojson(path: Path, road: RoadMap) -> list[np.ndarray]:
         units = "longitude and latitude" if road.crs else "this map's own metres, as it has no CRS"
         raise RoadError(f"{path}: nothing in it lies near this drive. Its coordinates should be {units}.")
     return lines
-
-
-def read_hd_map(road: RoadMap, root: Path) -> list[np.ndarray]:
-    """Dividers, crossings, stop lines and walkways of the nuScenes map expansion in the log's folder."""
-    if road.source.format != "nuscenes":
-        raise RoadError("Only a nuScenes drive has a nuScenes HD map.")
-    places = {
-        log["location"]
-        for table in root.glob("*/scene.json")
-        for scene in read_json(table, list[dict[str, Any]])
-        for log in (
-            read_json(table.with_name("log.json"), list[dict[str, Any]]) if scene["name"] == road.source.scene else ()
-        )
-        if log["token"] == scene["log_token"]
-    }
-    file = next((path for path in root.glob("maps/expansion/*.json") if path.stem in places), None)
-    if file is None:
-        raise RoadError(f"{root / 'maps/expansion'}: has no map of this scene. Unpack nuScenes' map expansion there.")
-    try:
-        from nuscenes.map_expansion.map_api import NuScenesMap
-    except ImportError as error:
-        raise RoadError('The HD map needs nuscenes-devkit. In the clone, run: pip install ".[nuscenes]"') from error
-    try:
-        hd = NuScenesMap(str(root), file.stem)
-    except Exception as error:  # the devkit raises bare exceptions
-        raise RoadError(f"{file}: nuscenes-devkit cannot read it ({error}).") from error
-    shapes = [hd.extract_line(record["line_token"]) for layer in _HD_LINES for record in getattr(hd, layer)]
-    shapes += [hd.extract_polygon(record["polygon_token"]) for layer in _HD_AREAS for record in getattr(hd, layer)]
-    return [line for shape in shapes if not shape.is_empty for line in _lines(shape, road)]

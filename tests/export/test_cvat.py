@@ -1,79 +1,272 @@
+import copy
+import re
 import shutil
 import zipfile
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from roadvggt import Workspace, export_map
+from roadvggt import RoadError, Workspace, export_map, import_cvat, open_log, reconstruct
 from roadvggt.cli.main import main
+from roadvggt.geometry import rigid
+
+NOTHING = "0 added, 0 changed, 0 deleted"
+
+
+class Task:
+    """An export, to edit as in CVAT. A tile is 51.2 m wide, and the street crosses x = 0 and y = 0."""
+
+    def __init__(self, folder):
+        self.work = Workspace(folder)
+        self.notes = self.work.annotations
+        self.drawn = self.notes.add("kerb", np.array([[3.0, -4, 0], [5, -2, 0], [6, 2, 0], [8, 4, 0]]), text="drawn")
+        self.area = self.notes.add("crosswalk", np.array([[9.0, -1, 0], [12, -1, 0], [12, 2, 0], [9, 2, 0]]))
+        self.line = max((f for f in self.notes.kept() if f.kind == "line"), key=lambda f: f.shape.length)
+        export_map(self.work, "cvat", "cvat")
+        self.tree = ElementTree.parse("cvat/annotations.xml")
+
+    def image_at(self, x, y):
+        ending = f"_{int(x // 51.2)}_{int(y // 51.2)}.png"
+        return next(image for image in self.tree.iter("image") if image.get("name").endswith(ending))
+
+    def shapes(self, feature):
+        return [s for s in self.tree.iterfind("image/*") if s.findtext("attribute[@name='id']") == feature.id]
+
+    def set(self, shape, **attributes):
+        for name, value in attributes.items():
+            shape.find(f"attribute[@name='{name}']").text = value
+
+    def draw(self, tag, kind, places, **attributes):
+        points = ";".join(f"{x % 51.2 / 0.05:.2f},{1024 - y % 51.2 / 0.05:.2f}" for x, y in places)
+        shape = ElementTree.SubElement(self.image_at(*places[0]), tag, label=kind, points=points)
+        for name in ("id", "pattern", "color", "label", "width_m", "text"):
+            ElementTree.SubElement(shape, "attribute", name=name).text = attributes.get(name, "")
+        return shape
+
+    def image_of(self, shape):
+        return next(image for image in self.tree.iter("image") if shape in list(image))
+
+    def remove(self, *shapes):
+        for shape in shapes:
+            self.image_of(shape).remove(shape)
+
+    def zipped(self):
+        with zipfile.ZipFile("back.zip", "w") as archive:
+            archive.writestr("annotations.xml", ElementTree.tostring(self.tree.getroot()))
+        return "back.zip"
+
+    def bring_back(self, **options):
+        return import_cvat(self.work, self.zipped(), **options)
+
+    def of_kind(self, kind):
+        return [feature for feature in self.notes.kept() if feature.kind == kind]
 
 
 @pytest.fixture
-def handed_over(own_map):
-    work = Workspace(own_map)
-    export_map(work, "cvat", "cvat")
-    return work, ElementTree.parse("cvat/annotations.xml")
-
-
-def returned(work, tree):
-    with zipfile.ZipFile("back.zip", "w") as archive:
-        archive.writestr("annotations.xml", ElementTree.tostring(tree.getroot()))
-    main(["import", "--map", str(work.folder), "--cvat", "back.zip"])
-    return Workspace(work.folder).annotations.features
+def task(own_map):
+    return Task(own_map)
 
 
 def pixels(shape):
     return np.array([pair.split(",") for pair in shape.get("points").split(";")], float)
 
 
-def shapes_of(tree, feature):
-    return [
-        (image, s) for image in tree.iter("image") for s in image if s.findtext("attribute[@name='id']") == feature.id
-    ]
+def move(shape, east_m, vertex=slice(None)):
+    points = pixels(shape)
+    points[vertex, 0] += east_m / 0.05
+    shape.set("points", ";".join(f"{u:.2f},{v:.2f}" for u, v in points))
 
 
-def test_lines_lie_on_the_tiles_paint_and_an_untouched_file_changes_nothing(handed_over):
-    work, tree = handed_over
+def vertex_at(shape, x):
+    return int(np.abs(pixels(shape)[:, 0] - x / 0.05).argmin())
+
+
+def test_lines_lie_on_the_tiles_paint_and_an_untouched_file_changes_nothing(task):
     brightness = []
-    for image in tree.iter("image"):
+    for image in task.tree.iter("image"):
         tile = np.asarray(Image.open(f"cvat/images/{image.get('name')}"))
         for shape in image.findall("polyline[@label='line']"):
             u, v = pixels(shape)[1:-1].astype(int).T
             brightness += tile[v, u, 0].tolist()
     assert np.median(brightness) > 150
-    assert returned(work, tree) == work.annotations.features
+    assert task.bring_back().summary == NOTHING
+    assert len(task.notes.history) == 2
 
 
-def test_edits_come_back_and_lines_across_tiles_are_whole_again(handed_over):
-    work, tree = handed_over
-    lines = sorted((f for f in work.annotations.kept() if f.kind == "line"), key=lambda f: -len(shapes_of(tree, f)))
-    (image, piece), *others = shapes_of(tree, lines[0])
-    assert others
-    piece.find("attribute[@name='text']").text = "checked"
-    for owner, shape in shapes_of(tree, lines[1]):
-        owner.remove(shape)
-    note = ElementTree.SubElement(image, "points", label="note", points="{},{}".format(*pixels(piece)[1]))
-    ElementTree.SubElement(note, "attribute", name="text").text = "<worn> & faded"
-
-    for _ in range(2):
-        features = returned(work, tree)
-        edited = features[lines[0].id]
-        assert (edited.text, edited.status) == ("checked", "accepted")
-        assert edited.shape.hausdorff_distance(lines[0].shape) < 0.01
-        assert sum(f.kind == "line" for f in features.values()) == len(lines) - 1
-        (added,) = (f for f in features.values() if f.kind == "note")
-        assert added.text == "<worn> & faded"
-        assert added.shape.distance(edited.shape) < 0.01
+def test_frame_numbers_follow_the_order_of_the_names(task):
+    images = list(task.tree.iter("image"))
+    names = [image.get("name") for image in images]
+    assert any("_-1" in name for name in names)
+    assert [int(image.get("id")) for image in images] == list(range(len(images)))
+    naturally = sorted(names, key=lambda name: [int(p) if p.isdigit() else p for p in re.split(r"(\d+)", name)])
+    assert names == sorted(names) == naturally
 
 
-def test_a_file_of_another_map_or_with_unknown_shapes_is_refused(handed_over):
-    work, tree = handed_over
-    box = ElementTree.SubElement(tree.find("image"), "box", label="line")
-    with pytest.raises(SystemExit, match="has a box labelled 'line'"):
-        returned(work, tree)
-    tree.find("image").remove(box)
-    shutil.rmtree(work.folder / "cvat")
-    with pytest.raises(SystemExit, match="was not exported from"):
-        returned(work, tree)
+def test_a_task_with_the_names_of_release_0_2_comes_back(task):
+    for image in task.tree.iter("image"):
+        image.set("name", "images/" + image.get("name").split("-", 1)[1])
+    task.set(task.shapes(task.line)[0], text="checked")
+    task.bring_back()
+    assert task.notes[task.line.id] == task.line.changed(text="checked", status="accepted")
+
+
+def test_fields_and_vertices_are_merged_three_ways(task):
+    task.notes.move_vertex(task.drawn.id, 0, np.array([3.0, -5, 0]))
+    task.notes.set(task.drawn.id, text="here")
+    task.notes.move_vertex(task.area.id, 0, np.array([8.0, -1, 0]))
+    task.notes.set(task.line.id, status="rejected")
+    for feature in (task.drawn, task.line):
+        task.set(task.shapes(feature)[0], color="yellow")
+    _, north = task.shapes(task.drawn)
+    move(north, 1, vertex_at(north, 8))
+    _, north = task.shapes(task.area)
+    move(north, 1, int(np.linalg.norm(pixels(north) - (240, 984), axis=1).argmin()))
+    assert task.bring_back().summary == "0 added, 3 changed, 0 deleted"
+    drawn = task.notes[task.drawn.id]
+    assert (drawn.text, drawn.color) == ("here", "yellow")
+    assert [point[:2] for point in drawn.points] == [(3, -5), (5, -2), (6, 2), (9, 4)]
+    assert [point[:2] for point in task.notes[task.area.id].points] == [(8, -1), (12, -1), (12, 0), (13, 2), (9, 2)]
+    assert task.notes[task.line.id] == task.line.changed(color="yellow", status="rejected")
+
+
+def test_conflicts_are_listed_until_they_are_settled(task, capsys):
+    task.notes.set(task.line.id, text="here")
+    task.notes.set(task.drawn.id, color="white")
+    task.notes.delete(task.area.id)
+    task.set(task.shapes(task.line)[0], text="there", width_m="0,3")
+    task.remove(*task.shapes(task.drawn))
+    task.set(task.shapes(task.area)[0], text="there")
+    main(["import", "--map", str(task.work.folder), "--cvat", task.zipped()])
+    said = capsys.readouterr().out
+    assert "text is 'here' here and 'there' in CVAT" in said
+    assert "0 added, 1 changed, 0 deleted, 3 in conflict" in said
+    assert (task.notes[task.line.id].text, task.notes[task.line.id].width_m) == ("here", 0.3)
+    assert task.bring_back().summary == NOTHING + ", 3 in conflict"
+
+    assert task.bring_back(conflicts="cvat").summary == "1 added, 1 changed, 1 deleted"
+    assert task.notes[task.line.id].text == task.notes[task.area.id].text == "there"
+    task.notes.undo()
+    assert task.bring_back(conflicts="map").summary == task.bring_back().summary == NOTHING
+    assert task.notes[task.line.id].text == "here"
+
+
+def test_a_task_without_pre_labels_deletes_nothing_unless_confirmed_and_can_be_mended(task):
+    before, whole = task.notes.features, copy.deepcopy(task.tree)
+    task.remove(*task.tree.iterfind("image/*"))
+    with pytest.raises(RoadError, match=rf"would delete {len(before)} of the {len(before)} .*uploaded"):
+        task.bring_back()
+    assert len(task.bring_back(dry_run=True).deleted) == len(before)
+    assert task.bring_back(deletions="skip").summary == NOTHING
+    assert task.notes.features == before
+    task.bring_back(deletions="apply")
+    assert task.notes.features == {}
+    task.tree = whole
+    assert len(task.bring_back().added) == len(before)
+    assert task.notes.features == before
+
+
+def test_a_second_import_takes_what_changed_since_the_first(task):
+    note = task.draw("points", "note", [(9, 3)], text="<worn> & faded")
+    kerb = task.draw("polyline", "kerb", [(20, 20), (24, 20)])
+    flag = task.draw("points", "flag", [(15, 3)])
+    task.set(task.shapes(task.line)[0], color="yellow")
+    assert task.bring_back().summary == "3 added, 1 changed, 0 deleted"
+    assert task.bring_back().summary == NOTHING
+
+    (added,) = task.of_kind("note")
+    task.notes.set(added.id, color="white")
+    move(note, 1)
+    move(kerb, 6, 1)
+    task.remove(flag)
+    task.set(task.shapes(task.line)[0], color=task.line.color)
+    assert task.bring_back().summary == "0 added, 3 changed, 1 deleted"
+    (moved,) = task.of_kind("note")
+    assert (moved.id, moved.points[0][:2], moved.text, moved.color) == (added.id, (10, 3), "<worn> & faded", "white")
+    assert task.notes[task.line.id].color == task.line.color
+
+
+def test_an_import_that_was_undone_can_be_made_again(task):
+    before = task.notes.features
+    task.draw("points", "note", [(9, 3)])
+    task.remove(*task.shapes(task.line))
+    task.bring_back()
+    main(["undo", "--map", str(task.work.folder)])
+    assert task.notes.features == before
+    assert task.bring_back().summary == "1 added, 0 changed, 1 deleted"
+
+
+@pytest.mark.parametrize("copied", [slice(1), slice(2)])
+@pytest.mark.parametrize("original", ["drawn", "area"])
+def test_a_copied_shape_is_a_new_feature(original, copied, task):
+    feature = getattr(task, original)
+    for shape in task.shapes(feature)[copied]:
+        twin = copy.deepcopy(shape)
+        move(twin, 0.3)
+        task.image_of(shape).insert(0, twin)
+    assert task.bring_back().summary == "1 added, 0 changed, 0 deleted"
+    assert task.notes[feature.id] == feature
+
+
+def test_new_pieces_with_one_id_are_joined(task):
+    task.draw("polyline", "line", [(30, -6), (30, -0.5)], id="mine", color="white")
+    task.draw("polyline", "line", [(30, 6), (30, 0.4)], id="mine")
+    task.draw("polygon", "paint", [(40, -2), (42, -2), (42, -0.1), (40, -0.1)], id="patch")
+    task.draw("polygon", "paint", [(40, 2), (42, 2), (42, 0.1), (40, 0.1)], id="patch")
+    assert task.bring_back().summary == "2 added, 0 changed, 0 deleted"
+    line, patch = (f for f in task.notes.kept() if f.points[0][0] >= 30 and f.status == "accepted")
+    assert (line.shape.length, line.color) == (pytest.approx(12), "white")
+    assert patch.shape.area == pytest.approx(8)
+
+
+def test_each_point_of_a_points_shape_is_a_flag(task):
+    task.draw("points", "flag", [(9, 3), (10, 3), (11, 3)], text="check")
+    task.bring_back()
+    assert [(f.points[0][:2], f.text) for f in task.of_kind("flag")] == [((x, 3), "check") for x in (9, 10, 11)]
+
+
+def test_one_job_of_a_task_changes_only_its_tiles(task):
+    south, north = task.shapes(task.drawn)
+    move(north, 1, vertex_at(north, 8))
+    task.tree.getroot().remove(task.image_of(south))
+    assert task.bring_back().summary == "0 added, 1 changed, 0 deleted"
+    assert [point[:2] for point in task.notes[task.drawn.id].points] == [(3, -4), (5, -2), (6, 2), (9, 4)]
+
+
+def test_edits_find_their_features_after_a_new_reconstruction(task, short_log):
+    log = open_log(short_log)
+    moved = replace(log, frames=[frame.moved(rigid(None, (0.6, -0.4, 0.2))) for frame in log.frames])
+    reconstruct(moved, resolution=0.04).save(task.work.folder)
+    task.work = Workspace(task.work.folder)
+    notes = task.work.annotations
+    line = max((f for f in notes.kept() if f.kind == "line"), key=lambda f: f.shape.length)
+    notes.set(line.id, text="here")
+    task.set(task.shapes(task.line)[0], color="yellow")
+    task.draw("points", "note", [(9, 3)])
+    assert task.bring_back().summary == "1 added, 1 changed, 0 deleted"
+    assert notes[line.id] == line.changed(text="here", color="yellow", status="accepted")
+    (note,) = (f for f in notes.kept() if f.kind == "note")
+    np.testing.assert_allclose(note.points, task.work.rasters.on_ground(np.array([[9.6, 2.6]])), atol=0.03)
+
+
+def test_each_shape_that_cannot_be_used_is_named_with_its_tile(task):
+    task.draw("polygon", "correction", [(9, 3), (10, 3), (10, 4)])
+    task.draw("polygon", "paint", [(9, -3), (10, -3), (9, -4), (10, -4)])
+    task.draw("points", "note", [(9, 3)])
+    with pytest.raises(RoadError) as refusal:
+        task.bring_back()
+    assert re.search(r"_0_0\.png, the correction at pixel 180, 964: .*class is one of", str(refusal.value))
+    assert re.search(r"_0_-1\.png, the paint at pixel 180, 60: .*crosses itself", str(refusal.value))
+    assert not task.of_kind("note")
+
+
+def test_a_file_of_another_map_or_with_unknown_shapes_is_refused(task):
+    box = ElementTree.SubElement(task.tree.find("image"), "box", label="line")
+    with pytest.raises(RoadError, match=r"\.png has a box labelled 'line'"):
+        task.bring_back()
+    task.remove(box)
+    shutil.rmtree(task.work.folder / "cvat")
+    with pytest.raises(RoadError, match="was not exported from"):
+        task.bring_back()

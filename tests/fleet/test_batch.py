@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import shift_trajectory
 
 from roadvggt import open_map
 from roadvggt.cli.main import main
 from roadvggt.fleet import batch
+from roadvggt.settings import FusionSettings, PredictionSettings
 
 
 def run(logs, out, *flags):
@@ -50,6 +52,19 @@ def test_a_bad_log_or_a_killed_worker_costs_one_attempt_and_a_second_run_does_th
     assert {name: row["status"] for name, row in second.items()} == {"killed": "done", "good": "already done"}
     assert (tmp_path / "out/good/gaussians.npz").stat().st_mtime_ns == made
     assert open_map(tmp_path / "out/killed").counts["frames"] == 2
+
+
+def test_a_second_run_makes_a_map_again_if_its_log_or_its_files_have_changed(own_log, tmp_path):
+    job = batch.Job(
+        own_log, own_log.name, tmp_path / "map", PredictionSettings(frames=":2"), FusionSettings(), False, False
+    )
+    assert [job.run().status for _ in range(2)] == ["done", "already done"]
+    before = open_map(job.folder).survey.trajectory[0][0][3]
+    shift_trajectory(own_log, 2, 0)
+    assert job.run().status == "done"
+    assert open_map(job.folder).survey.trajectory[0][0][3] == pytest.approx(before + 2, abs=0.02)
+    (job.folder / "bev/rgb.tif").unlink()
+    assert [job.run().status for _ in range(2)] == ["done", "already done"]
 
 
 _HEAD = """

@@ -6,16 +6,12 @@ import numpy as np
 import pytest
 import rasterio
 import torch
+from support import files
 
 import roadvggt
 from roadvggt import RoadError, open_map, shelf
 from roadvggt.demo.street import Street
 from roadvggt.fusion.rows import COLOR, FLAT_SCALE, MEAN, Z
-from roadvggt.maps import road as road_module
-
-
-def files(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
 
 
 def test_rasters_are_cogs_on_one_north_up_grid_and_cover_the_same_cells(short_map):
@@ -163,18 +159,6 @@ def earlier_and_later(short_map, short_log, tmp_path):
     folder = shutil.copytree(short_map, tmp_path / "map")
     (folder / "bev/notes.txt").write_text("mine")
     return folder, roadvggt.reconstruct(roadvggt.open_log(short_log), resolution=0.2)
-
-
-def test_a_full_disk_leaves_the_earlier_map(earlier_and_later, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    folder, later = earlier_and_later
-    before = files(folder)
-    monkeypatch.setattr(road_module, "write_surface", full)
-    with pytest.raises(RoadError, match="No space left"):
-        later.save(folder)
-    assert files(folder) == before
 
 
 def test_a_save_stopped_while_moving_files_is_completed_on_opening(earlier_and_later, monkeypatch):

@@ -5,7 +5,6 @@ import pytest
 
 from roadvggt import RoadError, Workspace, classes, open_log, reconstruct
 from roadvggt.geometry import nudge, transform
-from roadvggt.vectors import annotations as module
 
 
 def edge_line(work):
@@ -59,30 +58,12 @@ def test_edits_survive_a_new_reconstruction_and_follow_their_frames(own_map, sho
     assert line.id not in {f.id for f in again.annotations.kept()}
 
 
-def test_another_drive_is_not_saved_over_annotations(own_map, own_log):
-    Workspace(own_map).annotations.add("note", np.zeros((1, 3)), text="mine")
-    with pytest.raises(RoadError, match="annotations of another drive"):
-        reconstruct(open_log(own_log), frames=":1").save(own_map)
-
-
 def test_two_editors_keep_each_others_work(own_map):
     first, second = Workspace(own_map).stored, Workspace(own_map).stored
     first.add("note", np.zeros((1, 3)), text="one")
     second.add("note", np.ones((1, 3)), text="two")
     first.undo()
     assert [f.text for f in Workspace(own_map).stored.kept()] == ["two"]
-
-
-def test_a_failed_write_changes_nothing(own_map, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    notes = Workspace(own_map).stored
-    kept = notes.add("note", np.zeros((1, 3)))
-    monkeypatch.setattr(module, "write_whole", full)
-    with pytest.raises(RoadError, match="not saved"):
-        notes.delete(kept.id)
-    assert notes.kept() == Workspace(own_map).stored.kept() == [kept]
 
 
 def test_a_correction_changes_the_class_inside_it_only(own_map, short_street):

@@ -3,11 +3,13 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+import shapely
 from support import unavailable
 from writers import write_kitti_raw, write_nuscenes
 
 from roadvggt import RoadError, Workspace, export_map, open_log, reconstruct
-from roadvggt.vectors.overlays import read_geojson, read_hd_map
+from roadvggt.vectors.hd_map import read_hd_map
+from roadvggt.vectors.overlays import read_geojson
 
 
 def test_geojson_in_wgs84_lands_where_it_came_from(short_log, tmp_path):
@@ -22,9 +24,9 @@ def test_geojson_in_wgs84_lands_where_it_came_from(short_log, tmp_path):
         read_geojson(tmp_path / "far.geojson", work.road)
 
 
-def test_the_hd_map_comes_through_the_devkit(short_log, tmp_path):
+def test_the_hd_map_agrees_with_the_devkit(short_log, tmp_path):
     try:
-        from nuscenes.map_expansion.map_api import NuScenesMap  # noqa: F401
+        from nuscenes.map_expansion.map_api import NuScenesMap
     except ImportError:
         unavailable("nuscenes-devkit is not installed")
     root = write_nuscenes(open_log(short_log), tmp_path)
@@ -35,10 +37,17 @@ def test_the_hd_map_comes_through_the_devkit(short_log, tmp_path):
     layers += " carpark_area road_divider traffic_light lane_connector"
     content = defaultdict(list, {name: [] for name in layers.split()})
     content |= {"version": "1.3", "canvas_edge": [100, 100], "arcline_path_3": {}, "connectivity": {}}
-    content["node"] = [{"token": "a", "x": 1, "y": 2}, {"token": "b", "x": 4, "y": 2}]
-    content["line"] = [{"token": "l", "node_tokens": ["a", "b"]}]
+    corners = dict(zip("abcdefg", [(1, 2), (9, 2), (9, 8), (1, 8), (3, 4), (5, 4), (5, 6)], strict=True))
+    content["node"] = [{"token": token, "x": x, "y": y} for token, (x, y) in corners.items()]
+    content["line"] = [{"token": "l", "node_tokens": ["a", "c"]}]
     content["lane_divider"] = [{"token": "d", "line_token": "l", "lane_divider_segments": []}]
+    holes = [{"node_tokens": list("efg")}, {"node_tokens": []}]
+    content["polygon"] = [{"token": "p", "exterior_node_tokens": list("abcd"), "holes": holes}]
+    content["walkway"] = [{"token": "w", "polygon_token": "p"}]
     (root / "maps/expansion").mkdir(parents=True)
     (root / "maps/expansion/boston-seaport.json").write_text(json.dumps(content))
-    (line,) = read_hd_map(road, root)
-    assert line[[0, -1]].tolist() == [[1, 2], [4, 2]]
+    devkit = NuScenesMap(str(root), "boston-seaport")
+    theirs = shapely.union(devkit.extract_line("l"), devkit.extract_polygon("p").boundary)
+    ours = shapely.MultiLineString(read_hd_map(road, root))
+    assert ours.length == pytest.approx(theirs.length)
+    assert ours.hausdorff_distance(theirs) < 1e-9

@@ -41,11 +41,11 @@ def add_imports(server: viser.ViserServer, state: State, desk: Desk) -> None:
     gui = server.gui
 
     def from_cvat(path: Path) -> str:
-        from roadvggt.export.cvat import import_cvat
+        from roadvggt.export.cvat.importing import import_cvat
 
         if state.now.home is None:
             raise RoadError("Open the map that was exported, with --map.")
-        return f"{desk.edit(lambda work: import_cvat(work.rasters, work.annotations, path))} features changed."
+        return f"{desk.edit(lambda work: import_cvat(work, path)).summary}."
 
     def overlay(lines: list[np.ndarray]) -> str:
         rasters = desk.workspace().rasters
@@ -64,7 +64,7 @@ def add_imports(server: viser.ViserServer, state: State, desk: Desk) -> None:
         return overlay(read_geojson(path, state.road().road))
 
     def from_hd_map(_: object) -> None:
-        from roadvggt.vectors.overlays import read_hd_map
+        from roadvggt.vectors.hd_map import read_hd_map
 
         source.say(overlay(read_hd_map(state.road().road, desk.sources().log.root)))
 

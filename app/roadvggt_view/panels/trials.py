@@ -7,8 +7,8 @@ import numpy as np
 import viser
 
 from roadvggt.learn.targets import Target
-from roadvggt.learn.trials import mean_psnr, megabytes, source_targets
-from roadvggt.maps.manifest import MERGED
+from roadvggt.learn.trials import megabytes, score, source_targets
+from roadvggt.logs.identity import MERGED
 from roadvggt.render.backend import Rasterizer
 from roadvggt.settings import FusionSettings, as_flags
 from roadvggt_view.desk import Desk
@@ -67,7 +67,8 @@ class TrialsPanel:
             trial.megabytes = megabytes(road.surface)
             if now.log and self._state.now.shown is now.shown:
                 self._targets = self._targets or source_targets(self._desk.sources(), road.origin)
-                trial.psnr = mean_psnr(road.surface, self._targets, self._rasterizer)
+                result = score(road.surface, self._targets, self._rasterizer)
+                trial.psnr = result.psnr if result else None
             with self._state.lock:
                 self._redraw()
 

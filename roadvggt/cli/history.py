@@ -1,0 +1,55 @@
+"""`roadvggt history`, `undo` and `redo`."""
+
+from dataclasses import dataclass
+
+from roadvggt.cli.export import OnMap
+from roadvggt.errors import RoadError
+
+
+@dataclass(frozen=True, kw_only=True)
+class History(OnMap):
+    """List the steps that were made in a map's annotations, by anyone."""
+
+    def run(self) -> None:
+        from roadvggt.vectors.history import steps_in_force
+
+        steps = self.open().stored.history
+        in_force = {step.id for step in steps_in_force(steps)}
+        for step in steps:
+            when = f"{step.time.astimezone():%Y-%m-%d %H:%M:%S}" if step.time else ""
+            undone = step.is_edit and step.id not in in_force
+            print(f"{step.number:4}  {when}  {step.description}{'  [undone]' if undone else ''}")
+        if not steps:
+            print(f"{self.map}: has no history.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undo(OnMap):
+    """Take back one edit or import. What was changed after it stays."""
+
+    step: int | None = None
+    """Its number in `roadvggt history`. By default the last that is not undone."""
+
+    def run(self) -> None:
+        annotations = self.open().stored
+        annotations.adopt_history()
+        step = annotations.undo(self.step)
+        if step is None:
+            raise RoadError(f"{self.map}: has nothing to undo.")
+        print(f"{self.map}: {step.description}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Redo(OnMap):
+    """Put back an edit or import that was undone."""
+
+    step: int | None = None
+    """Its number in `roadvggt history`. By default the one that was undone last."""
+
+    def run(self) -> None:
+        annotations = self.open().stored
+        annotations.adopt_history()
+        step = annotations.redo(self.step)
+        if step is None:
+            raise RoadError(f"{self.map}: has nothing to redo.")
+        print(f"{self.map}: {step.description}.")

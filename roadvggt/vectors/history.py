@@ -1,0 +1,138 @@
+"""A map's annotations on disk: what is stored now, and every step that led to it. docs/maps.md describes the files.
+
+A step's file is written first and never changed. The step counts once `annotations.json` names it, so a write that
+stops between the two has changed nothing.
+"""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from roadvggt.errors import RoadError
+from roadvggt.logs.files import read_json
+from roadvggt.runtime.atomic import write_bytes_atomically
+from roadvggt.vectors.anchors import Anchored
+from roadvggt.vectors.feature import new_id
+
+FORMAT_VERSION = 1
+ANNOTATIONS, HISTORY, HANDOVERS = "annotations.json", "history", "cvat"
+USERS_WORK = (ANNOTATIONS, HISTORY, HANDOVERS)
+"""What a map folder holds beside the map."""
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A feature that a user has drawn or touched."""
+
+    now: Anchored
+    was: Anchored | None = None
+    """The proposal that this began as. Later proposals in its place stay hidden."""
+
+
+class Change(msgspec.Struct, frozen=True):
+    """What a step did to one feature. None stands for a feature that is not stored."""
+
+    id: str
+    before: Entry | None
+    after: Entry | None
+    fields: tuple[str, ...]
+    """The fields that were set."""
+
+
+class Step(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One edit, import, undo or redo."""
+
+    description: str
+    changes: list[Change] = []
+    number: int = 0
+    previous: int = 0
+    id: str = ""
+    """Copies of a map share the ids of the steps made before they parted."""
+    time: datetime | None = None
+    indivisible: bool = False
+    """Half of it makes no sense, as with a split or a join."""
+    undoes: str = ""
+    redoes: str = ""
+    """The id of the step that this takes back, or puts back."""
+    receipt: str = ""
+    """For an import, the file in `HANDOVERS` that records what the task then held."""
+
+    @property
+    def is_edit(self) -> bool:
+        return not (self.undoes or self.redoes)
+
+
+class _File(msgspec.Struct):
+    format_version: int
+    entries: list[Entry] = []
+    last_step: int = 0
+
+
+def steps_in_force(steps: list[Step]) -> list[Step]:
+    """The edits that are not undone, oldest first."""
+    undone = set()
+    for step in steps:
+        undone.add(step.undoes)
+        undone.discard(step.redoes)
+    return [step for step in steps if step.is_edit and step.id not in undone]
+
+
+class Journal:
+    """Reads and writes one folder's annotations. Its caller holds the folder's lock from `read` to `append`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.entries: dict[str, Entry] = {}
+        self._last_step = 0
+        self._steps: list[Step] = []
+
+    def read(self) -> None:
+        path = self.folder / ANNOTATIONS
+        stored = _File(FORMAT_VERSION)
+        if path.exists():
+            version = read_json(path, dict[str, msgspec.Raw]).get("format_version", b"null")
+            if msgspec.json.decode(version) != FORMAT_VERSION:
+                raise RoadError(
+                    f"{path}: has format version {bytes(version).decode()}, and this release reads {FORMAT_VERSION}. "
+                    "Upgrade RoadVGGT."
+                )
+            stored = read_json(path, _File)
+        self.entries = {entry.now.feature.id: entry for entry in stored.entries}
+        self._last_step = stored.last_step
+
+    def steps(self) -> list[Step]:
+        """Oldest first. Only the files of steps that are new since the last call are read."""
+        known = {step.id: place for place, step in enumerate(self._steps)}
+        older, newer = [], []
+        number = self._last_step
+        while number and self._step_file(number).exists():
+            step = read_json(self._step_file(number), Step)
+            if step.id in known:
+                older = self._steps[: known[step.id] + 1]
+                break
+            newer.append(step)
+            number = min(step.previous, number - 1)
+        self._steps = older + newer[::-1]
+        return self._steps
+
+    def append(self, step: Step) -> Step:
+        """Apply a step's changes and save them. Returns the step with its number, id and time."""
+        number = self._last_step + 1
+        while self._step_file(number).exists():  # of a write that was stopped, or before a backup was put back
+            number += 1
+        now = datetime.now(UTC).replace(microsecond=0)
+        step = msgspec.structs.replace(step, number=number, previous=self._last_step, id=new_id(), time=now)
+        changed = self.entries | {change.id: change.after for change in step.changes}
+        entries = {identity: entry for identity, entry in changed.items() if entry}
+        stored = _File(FORMAT_VERSION, list(entries.values()), number)
+        try:
+            write_bytes_atomically(self._step_file(number), msgspec.json.encode(step), work_in=self.folder)
+            write_bytes_atomically(self.folder / ANNOTATIONS, msgspec.json.encode(stored))
+        except RoadError as error:
+            raise RoadError(f"{error} The change was not saved.") from error
+        self.entries = entries
+        self._last_step = number
+        return step
+
+    def _step_file(self, number: int) -> Path:
+        return self.folder / HISTORY / f"{number:06}.json"

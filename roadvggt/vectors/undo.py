@@ -1,0 +1,98 @@
+"""Taking one step out of the history, or putting it back, while every other step stands.
+
+Each feature that the step touched is worked out again from its first recorded state and the steps in force. So a
+field that someone set later keeps their value, and gets the right one when they undo too.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from roadvggt.errors import RoadError
+from roadvggt.vectors.anchors import Anchors
+from roadvggt.vectors.feature import Feature, Points
+from roadvggt.vectors.history import Change, Step, steps_in_force
+from roadvggt.vectors.merging import changed_fields, same_points
+
+
+@dataclass
+class UndoStack:
+    """The ids of one editor's steps, oldest first."""
+
+    done: list[str] = field(default_factory=list)
+    undone: list[str] = field(default_factory=list)
+
+
+class Replayed(NamedTuple):
+    """A feature before and after a step is taken out or put back. None where it is not stored."""
+
+    change: Change
+    before: Feature | None
+    after: Feature | None
+    overruled_by: Step | None
+    """A later step that keeps a part of this change from having any effect."""
+
+
+def replay(step: Step, steps: list[Step], anchors: Anchors) -> list[Replayed]:
+    """The features of a step, once it is undone if it is in force, or else redone."""
+    in_force = {other.id for other in steps_in_force(steps)}
+    wanted = {change.id for change in step.changes}
+    edits_of = defaultdict(list)
+    for other in steps:
+        for change in other.changes:
+            if change.id in wanted and other.is_edit:
+                edits_of[change.id].append((other, change))
+
+    results = []
+    for change in step.changes:
+        edits = edits_of[change.id]
+        before = _state(edits, in_force, anchors)
+        after = _state(edits, in_force ^ {step.id}, anchors)
+        later = [
+            other
+            for other, own in edits
+            if other.number > step.number and other.id in in_force and set(own.fields) & set(change.fields)
+        ]
+        if later and step.indivisible:
+            raise RoadError(
+                f"Step {step.number} ({step.description}) is left as it is, because step {later[-1].number} "
+                f"({later[-1].description}) builds on it. Undo that one first."
+            )
+        effect = changed_fields(before, after) if before and after else change.fields
+        overruled = later and not set(change.fields) <= set(effect)
+        results.append(Replayed(change, before, after, later[-1] if overruled else None))
+    return results
+
+
+def _state(edits: list[tuple[Step, Change]], in_force: set[str], anchors: Anchors) -> Feature | None:
+    first = edits[0][1].before
+    feature = anchors.place(first.now) if first else None
+    for step, change in edits:
+        if step.id in in_force:
+            feature = _applied(change, feature, anchors)
+    return feature
+
+
+def _applied(change: Change, feature: Feature | None, anchors: Anchors) -> Feature | None:
+    if change.after is None:
+        return None
+    after = anchors.place(change.after.now)
+    origin = change.after.was
+    proposal = anchors.place(origin) if origin and origin.feature.id == change.id else None
+    feature = feature or proposal
+    if feature is None:  # it is drawn by this change, or is kept by it after its drawing was undone
+        return after
+    values = {name: getattr(after, name) for name in change.fields}
+    before = anchors.place(change.before.now) if change.before else proposal
+    if "points" in values and before:
+        values["points"] = _with_moves(feature.points, before.points, after.points) or after.points
+    return feature.edited(**values)
+
+
+def _with_moves(points: Points, before: Points, after: Points) -> Points | None:
+    """`points` with the vertices moved that differ between two other versions. None if the counts differ."""
+    if not len(points) == len(before) == len(after):
+        return None
+    return tuple(
+        own if same_points((old,), (new,)) else new for own, old, new in zip(points, before, after, strict=True)
+    )

@@ -1,0 +1,108 @@
+"""Which maps a save may replace."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import files, shift_trajectory
+
+from roadvggt import RoadError, Workspace, export_map, open_log, open_map, reconstruct
+from roadvggt.cli.main import main
+from roadvggt.demo import write_demo
+from roadvggt.demo.street import Street
+from roadvggt.maps.destination import IDENTITY
+
+PLACE = np.array([[8.0, 1.0, 0.3]])
+
+
+@pytest.fixture(scope="module")
+def monday(short_log, tmp_path_factory):
+    return shutil.copytree(short_log, tmp_path_factory.mktemp("monday") / "log")
+
+
+@pytest.fixture(scope="module")
+def tuesday(short_log, tmp_path_factory):
+    """With the same name, times and even pictures, 5.8 km away."""
+    log = shutil.copytree(short_log, tmp_path_factory.mktemp("tuesday") / "log")
+    shift_trajectory(log, 5000, 3000)
+    return log
+
+
+def run(log, out, *flags):
+    main(["reconstruct", "--log", str(log), "--out", str(out), "--resolution", "0.2", *flags])
+
+
+@pytest.fixture(params=["with its identity", "as release 0.2.0 saved it"])
+def mondays_map(request, monday, tmp_path):
+    run(monday, tmp_path / "map", "--frames", ":2")
+    if "0.2.0" in request.param:
+        (tmp_path / "map" / IDENTITY).unlink()
+    return tmp_path / "map"
+
+
+def test_another_drive_needs_overwrite_even_without_annotations(mondays_map, tuesday):
+    before = files(mondays_map)
+    with pytest.raises(SystemExit, match=r"holds the map of another drive.*--overwrite"):
+        run(tuesday, mondays_map, "--frames", ":2")
+    assert files(mondays_map) == before
+    run(tuesday, mondays_map, "--frames", ":2", "--overwrite")
+    assert open_map(mondays_map).origin[:2] == (5000, 3000)
+    assert not list(mondays_map.glob("replaced*"))
+
+
+def test_overwriting_keeps_an_annotated_map_whole_beside_the_new_one(mondays_map, tuesday, tmp_path):
+    still_open = Workspace(mondays_map)
+    still_open.stored.add("note", PLACE, text="mine")
+    export_map(still_open, "cvat", tmp_path / "task")
+    before = files(mondays_map)
+    with pytest.raises(SystemExit, match="annotations of another drive"):
+        run(tuesday, mondays_map, "--frames", ":2")
+    run(tuesday, mondays_map, "--frames", ":2", "--overwrite")
+    assert files(mondays_map / "replaced-1") == before
+    assert Workspace(mondays_map).stored.kept() == Workspace(mondays_map).stored.history == []
+    with pytest.raises(RoadError, match="now holds the map of another drive"):
+        still_open.stored.add("note", PLACE)
+
+
+def test_other_frames_of_the_same_drive_are_saved_even_from_a_moved_log(mondays_map, monday, tmp_path):
+    Workspace(mondays_map).stored.add("note", PLACE, text="mine")
+    run(shutil.copytree(monday, tmp_path / "elsewhere/log"), mondays_map, "--frames", "2:")
+    (note,) = Workspace(mondays_map).stored.kept()
+    np.testing.assert_allclose(note.points, PLACE, atol=0.001)
+
+
+def test_another_drives_log_is_no_source_for_a_map(mondays_map, tuesday):
+    with pytest.raises(RoadError, match="not the log that this map was made from"):
+        _ = Workspace(mondays_map, tuesday).sources
+
+
+def test_another_street_in_the_same_folder_and_coordinates_is_another_drive(own_log, tmp_path):
+    run(own_log, tmp_path / "map")
+    shutil.rmtree(own_log)
+    write_demo(own_log, (Street(length_m=14, seed=5),), width=480, cameras=("front", "back"))
+    with pytest.raises(SystemExit, match="another drive"):
+        run(own_log, tmp_path / "map")
+
+
+def test_a_log_that_is_placed_on_earth_later_is_the_same_drive(own_log, tmp_path):
+    run(own_log, tmp_path / "map", "--frames", ":2")
+    Workspace(tmp_path / "map").stored.add("note", PLACE)
+    shift_trajectory(own_log, 5000, 3000)
+    run(own_log, tmp_path / "map", "--frames", ":2")
+    (note,) = Workspace(tmp_path / "map").stored.kept()
+    np.testing.assert_allclose(note.points, PLACE + np.array([5000, 3000, 0]), atol=0.02)
+
+
+def test_one_of_its_parts_does_not_replace_a_merged_map(short_road, tmp_path):
+    merged = replace(short_road, identity=type(short_road.identity)("a, b", "merged", "m", short_road.identity.track))
+    merged.save(tmp_path)
+    open_map(tmp_path).save(tmp_path)
+    with pytest.raises(RoadError, match="another drive"):
+        short_road.save(tmp_path)
+
+
+def test_a_damaged_map_can_be_made_again(own_map, short_log):
+    (own_map / IDENTITY).write_text("")
+    reconstruct(open_log(short_log), resolution=0.2).save(own_map)
+    assert open_map(own_map).surface.resolution == 0.2
