@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -28,10 +29,16 @@ def run(program: str, *arguments: str, cwd: Path | None = ROOT) -> None:
         sys.exit(process.returncode)
 
 
+def runs_this_clone() -> bool:
+    """A plain `pip install .` leaves a copy in place of the editable install, which a pull would not change."""
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(ENVIRONMENT)}))
+    return any(packages.glob("__editable__*roadvggt*"))
+
+
 def install(name: str, requirement: str) -> None:
-    """Install unless pyproject.toml is as it was at the last install."""
+    """Install unless pyproject.toml is as it was at the last install, and the environment still runs this clone."""
     stamp, project = ENVIRONMENT / f"installed-{name}", (ROOT / "pyproject.toml").read_bytes()
-    if stamp.exists() and stamp.read_bytes() == project:
+    if stamp.exists() and stamp.read_bytes() == project and runs_this_clone():
         return
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)

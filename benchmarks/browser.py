@@ -62,6 +62,12 @@ class Page:
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
 
+    def value(self, label):
+        return self.control(label).input_value()
+
+    def errors(self):
+        return self.page.locator("div[style^='color:#ff8787']").all_inner_texts()
+
     def count(self, resolution):
         """The number of Gaussians, once a finished map shows at this resolution."""
         line = self.text(re.compile(rf"^[\d,]+ Gaussians at {resolution} m$")).inner_text()

@@ -13,6 +13,10 @@ class SceneChoiceError(RoadError):
         self.scenes = scenes
 
 
+class WriteError(RoadError):
+    """The disk did not take a file."""
+
+
 class OtherDriveError(RoadError):
     """Saving would replace the map of another drive."""
 

@@ -7,7 +7,12 @@ import pyproj
 import pytest
 import rasterio
 
-from roadvggt import classes, list_scenes, open_log, reconstruct
+from roadvggt import Workspace, classes, list_scenes, open_log, reconstruct
+from roadvggt.learn.trials import score, source_targets
+from roadvggt.maps.sources import Sources
+from roadvggt.pipeline import predict
+from roadvggt.render.backend import Rasterizer
+from roadvggt.settings import FusionSettings, PredictionSettings
 
 
 @pytest.mark.parametrize(
@@ -42,3 +47,26 @@ def test_nuscenes_gives_every_camera_of_a_keyframe(real_data):
     assert "scene-0103" in list_scenes(real_data / "nuscenes")
     frame = open_log(real_data / "nuscenes", "scene-0103").frames[0]
     assert (len({view.camera for view in frame.views}), len(frame.sweeps)) == (6, 1)
+
+
+@pytest.fixture(scope="module")
+def boston(real_data):
+    return predict(open_log(real_data / "nuscenes", "scene-0103"), PredictionSettings(frames=":10"))
+
+
+def test_no_photo_is_offered_in_which_a_car_hides_the_point(boston, tmp_path):
+    work = Workspace(tmp_path, boston.log, boston.fuse(FusionSettings()))
+    (point,) = work.rasters.on_ground(np.array([[644.12, 1623.39]]))
+    # A silver car passes in front of it at 3.5 s.
+    assert [round(photo.seconds * 2) / 2 for photo in work.sources.sightings(point)] == [4.0, 3.0, 2.5]
+
+
+def test_a_map_with_less_road_scores_lower(boston):
+    whole = boston.fuse(FusionSettings())
+    targets = source_targets(Sources(whole, boston.log), whole.origin)
+    without_front = FusionSettings(cameras_off=("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT"))
+    all_cameras, rear_only = (
+        score(road.surface, targets, Rasterizer()) for road in (whole, boston.fuse(without_front))
+    )
+    assert all_cameras.coverage > 0.9 > 0.6 > rear_only.coverage
+    assert all_cameras.psnr > rear_only.psnr + 3

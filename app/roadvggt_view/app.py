@@ -1,94 +1,168 @@
-"""The viewer, put together."""
+"""The viewer: its scenes, of which one is open, and the browsers that are connected."""
 
+import secrets
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from threading import Thread
+
+import viser
 
 from roadvggt.demo import cached_demo
 from roadvggt.errors import RoadError
 from roadvggt.logs import open_log
-from roadvggt.maps.road import open_map
+from roadvggt.logs.log import Log
+from roadvggt.maps.road import RoadMap, open_map
 from roadvggt.maps.sources import source_log
-from roadvggt_view.desk import Desk
+from roadvggt.progress import Progress
+from roadvggt.render.backend import Rasterizer
 from roadvggt_view.launch import Launch
-from roadvggt_view.panels.annotate import AnnotatePanel
-from roadvggt_view.panels.compare import Switches, add_comparison
-from roadvggt_view.panels.details import add_details
-from roadvggt_view.panels.drive import DrivePanel
-from roadvggt_view.panels.film import FilmPanel
-from roadvggt_view.panels.fusion import add_fusion
-from roadvggt_view.panels.layers import add_layer, add_overlay
-from roadvggt_view.panels.save import add_exports, add_imports, add_save
-from roadvggt_view.panels.status import add_progress, add_scene_list, add_status
-from roadvggt_view.panels.trials import TrialsPanel
+from roadvggt_view.open_scene import Layout, OpenScene
+from roadvggt_view.panels.status import add_scene_list
+from roadvggt_view.session import Browser
 from roadvggt_view.state import Snapshot, State
 from roadvggt_view.stream import Stream
-from roadvggt_view.worker import Worker
+from roadvggt_view.worker import LogSource, Worker
+
+_TOKEN_KEY = "roadvggt-browser"
+_TOKEN_WAIT_S = 10.0
 
 
 class App:
     def __init__(self, launch: Launch) -> None:
-        self._options = options = launch.options
-        road, log, scenes, locked = None, launch.log, launch.scenes, None
+        self.server = launch.server
+        self.url = launch.url
+        self._options = launch.options
+        self._rasterizer = Rasterizer()
+        self._demo_lease: object = None
+        self._states: dict[str, State] = {}
+        self._releasing: dict[str, Thread] = {}
+        """For each scene that was left, the thread that waits for its background work."""
+        self._browsers: dict[viser.ClientHandle, Browser] = {}
+        self._departed: list[Browser] = []
+        # Browsers come and go, and scenes change, one at a time.
+        self._changes = ThreadPoolExecutor(1)
+
+        first, source, saved_road = self._first_scene(launch)
+        self._stream = Stream(self.server, first)
+        if len(launch.scenes) > 1:
+            add_scene_list(self.server.gui, launch.scenes, first.now.title, partial(self._queue, self._choose))
+        self._layout = Layout(self.server)
+        self._open(first, source, saved_road)
+        self.server.on_client_connect(self._recognise)
+        self.server.on_client_disconnect(partial(self._queue, self._disconnect))
+
+    @property
+    def state(self) -> State:
+        return self._scene.state
+
+    def close(self) -> None:
+        """Stop the threads, letting a save finish."""
+        self._scene.worker.cancel()
+        self._changes.shutdown()
+        self._scene.leave()
+        self._scene.release()
+        for thread in self._releasing.values():
+            thread.join()
+        for state in self._states.values():
+            if video := state.now.video:
+                video.cancel.set()
+                video.thread.join()
+        self._stream.close()
+
+    def _queue(self, change: Callable[..., None], *arguments: object) -> None:
+        def run() -> None:
+            try:
+                change(*arguments)
+            except Exception:
+                traceback.print_exc()
+
+        with suppress(RuntimeError):  # the viewer is closing
+            self._changes.submit(run)
+
+    # Scenes
+
+    def _first_scene(self, launch: Launch) -> tuple[State, LogSource | None, RoadMap | None]:
+        options, log = self._options, launch.log
+        now, road = Snapshot(wanted=options.fusion), None
         if options.map:
             road = open_map(options.map)
+            now = Snapshot(title=road.source.scene, wanted=road.fusion_settings, home=options.map.absolute())
             try:
                 log = source_log(road, options.log)
             except RoadError as error:
                 if options.log:
                     raise
-                locked = f"Fusing again needs this map's log; --log names it if it has moved. {error}"
-        self.state = State(Snapshot(wanted=road.fusion_settings if road else options.fusion, locked=locked))
-        self.server, self.url = launch.server, launch.url
-        self.worker = Worker(self.state, road.prediction_settings if road else options.prediction)
-        self._lay_out(scenes, log.scene if log else None)
-        if road:
-            self.state.set(title=road.source.scene, log=log, home=options.map and options.map.absolute())
-            self.worker.show(road, (lambda _: log) if log else None)
-        elif log:
-            self.state.set(title=log.scene)
-            self.worker.start(lambda _: log)
-        elif not scenes:
-            self.state.set(title="demo-street")
-            self.worker.start(lambda progress: open_log(cached_demo(progress)[0]))
+                now = replace(now, locked=f"Fusing again needs this map's log; --log names it if it has moved. {error}")
+        if log:
+            return State(replace(now, title=now.title or log.scene, log=log)), lambda _: log, road
+        if road or launch.scenes:
+            return State(now), None, road
+        return State(replace(now, title="demo-street")), self._demo_log, None
 
-    def _lay_out(self, scenes: list[str], scene: str | None) -> None:
-        gui, state = self.server.gui, self.state
-        self._stream = Stream(self.server, state)
-        if len(scenes) > 1:
-            add_scene_list(gui, scenes, scene, self._choose)
-        add_status(gui, state)
-        add_fusion(gui, state)
-        add_layer(gui, state)
-        add_progress(gui, state, self.worker)
-        tabs = gui.add_tab_group()
-        self._desk = desk = Desk(state)
-        with tabs.add_tab("Drive"):
-            drive = DrivePanel(self.server, state)
-        with tabs.add_tab("Rasters"):
-            self._overview = add_overlay(gui, state)
-        with tabs.add_tab("Annotate"):
-            AnnotatePanel(self.server, state, desk, drive)
-        with tabs.add_tab("Compare"):
-            add_comparison(gui, state)
-            Switches(gui, state)
-            self._scoring = TrialsPanel(gui, state, desk, self.worker.rasterizer).scoring
-        with tabs.add_tab("Film"):
-            self._film = FilmPanel(self.server, state, desk, drive)
-        with tabs.add_tab("Files"):
-            add_save(gui, state, desk)
-            with gui.add_folder("Export"):
-                add_exports(gui, state, desk)
-            with gui.add_folder("Bring in"):
-                add_imports(self.server, state, desk)
-        with tabs.add_tab("Info"):
-            add_details(gui, state, self.worker.rasterizer)
+    def _demo_log(self, progress: Progress) -> Log:
+        folder, self._demo_lease = cached_demo(progress)
+        return open_log(folder)
 
-    def _choose(self, scene: str) -> None:
-        path, sweeps = self._options.log, self._options.sweeps
-        assert path is not None
-        self.state.set(title=scene, wanted=replace(self.state.now.wanted, cameras_off=()))
-        self.worker.start(lambda _: open_log(path, scene, sweeps=sweeps))
+    def _scene_log(self, state: State, _: Progress) -> Log:
+        assert self._options.log is not None
+        log = open_log(self._options.log, state.now.title, sweeps=self._options.sweeps)
+        cameras_off, present = state.now.wanted.cameras_off, {view.camera for view in log.views}
+        if absent := [name for name in cameras_off if name not in present]:  # one flag serves every scene of the log
+            state.want(cameras_off=tuple(name for name in cameras_off if name in present))
+            state.set(notice=f"--cameras-off: this scene has no {' or '.join(absent)}.")
+        return log
 
-    def close(self) -> None:
-        """Stop the threads, letting a save finish."""
-        for part in (self.state, self._film, self.worker, self._scoring, self._desk, self._overview, self._stream):
-            part.close()
+    def _open(self, state: State, source: LogSource | None, saved_road: RoadMap | None = None) -> None:
+        self._states[state.now.title] = state
+        settings = saved_road.prediction_settings if saved_road else self._options.prediction
+        worker = Worker(state, settings, source, self._rasterizer)
+        self._stream.follow(state)
+        self._scene = OpenScene(self._layout, state, worker)
+        if saved_road:
+            worker.show(saved_road)
+        elif source:
+            worker.start()
+        for client, browser in self._browsers.items():
+            self._scene.join(client, browser)
+
+    def _choose(self, title: str) -> None:
+        """A scene is as it was left. A new one starts with the settings and the layer of the last."""
+        left = self.state.now
+        if title == left.title:
+            return
+        self._scene.leave()
+        self._releasing[left.title] = Thread(target=self._scene.release)
+        self._releasing[left.title].start()
+        if title in self._releasing:
+            self._releasing.pop(title).join()
+        wanted = replace(left.wanted, cameras_off=self._options.fusion.cameras_off)
+        state = self._states.get(title) or State(Snapshot(title=title, wanted=wanted, style=left.style))
+        self._open(state, partial(self._scene_log, state))
+
+    # Browsers
+
+    def _recognise(self, client: viser.ClientHandle) -> None:
+        token = None
+        with suppress(RuntimeError, TimeoutError):  # it has left, or keeps no storage
+            token = client.local_storage.get_item(_TOKEN_KEY, _TOKEN_WAIT_S)
+        if token is None:
+            token = secrets.token_hex(8)
+            client.local_storage.set_item(_TOKEN_KEY, token)
+        self._queue(self._connect, client, token)
+
+    def _connect(self, client: viser.ClientHandle, token: str) -> None:
+        """A page that is loaded again carries on where it was. A second tab starts afresh."""
+        if client.client_id not in self.server.get_clients():
+            return
+        places = [place for place, browser in enumerate(self._departed) if browser.token == token]
+        self._browsers[client] = self._departed.pop(places[-1]) if places else Browser(token)
+        self._scene.join(client, self._browsers[client])
+
+    def _disconnect(self, client: viser.ClientHandle) -> None:
+        if client in self._browsers:
+            self._departed.append(self._browsers.pop(client))
+            self._scene.part(client)

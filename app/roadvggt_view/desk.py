@@ -1,84 +1,113 @@
-"""The map's annotations and source photos, kept in step with what is shown."""
+"""One scene's annotations and source photos, kept in step with what is shown and with the map's folder."""
 
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from threading import RLock
 from typing import TypeVar
 
 from roadvggt.errors import RoadError
+from roadvggt.maps.road import RoadMap
 from roadvggt.maps.sources import Sources
 from roadvggt.maps.workspace import Workspace
+from roadvggt.settings import FusionSettings
 from roadvggt.vectors.annotations import Annotations
+from roadvggt.vectors.history import steps_in_force
+from roadvggt.vectors.undo import UndoStack
 from roadvggt_view.latest import Latest
 from roadvggt_view.state import State
 
 Result = TypeVar("Result")
 _IDLE_S = 0.8
+_POLL_S = 1.0  # for edits by other programs
+_RECENT_STEPS = 30
 
 
-def unused_path(title: str, ending: str, folder: Path | None = None) -> Path:
+def numbered_paths(title: str, ending: str) -> Iterator[Path]:
+    """The names that the viewer suggests for a scene's files, in the working folder."""
     name = re.sub(r"[^\w-]+", "-", title).strip("-") or "road"
-    paths = ((folder or Path.cwd()) / f"{name}{f'-{n}' * (n > 1)}{ending}" for n in range(1, 10**6))
-    return next(path for path in paths if not path.exists())
+    return (Path.cwd() / f"{name}{f'-{number}' if number > 1 else ''}{ending}" for number in count(1))
+
+
+def unused_path(title: str, ending: str) -> Path:
+    return next(path for path in numbered_paths(title, ending) if not path.exists())
 
 
 class Desk:
-    def __init__(self, state: State) -> None:
-        self._state, self._lock = state, RLock()
+    def __init__(self, state: State, road_at: Callable[[FusionSettings], RoadMap]) -> None:
+        self._state = state
+        self._road_at = road_at
+        self._lock = RLock()
         self._work: Workspace | None = None
         self._nowhere = tempfile.TemporaryDirectory()  # an empty folder, to read from until the map has a home
-        self.wanted = False
-        """Whether to have the vectors ready before they are asked for."""
-        self._preparing = Latest(self._prepare, _IDLE_S)
-        state.watch(("shown", "home"), self._preparing.request)
+        self._wants_vectors = False
+        self._published: object = None
+        self._preparing = Latest(self._prepare, _IDLE_S, every_s=_POLL_S)
+        state.watch(("shown",), self._preparing.request)
 
-    def wake(self, *_: object) -> None:
-        self.wanted = True
+    def want_vectors(self) -> None:
+        """Have the proposals ready before they are asked for."""
+        self._wants_vectors = True
         self._preparing.request()
 
-    def _prepare(self) -> None:
-        now = self._state.now
-        if now.shown and now.shown.final:
-            with self._state.reporting("Finding vectors"), self._lock:
-                work = self.workspace()
-                self._publish(work.annotations if self.wanted else work.stored)
-
-    def workspace(self) -> Workspace:
+    @contextmanager
+    def working(self, settings: FusionSettings | None = None) -> Iterator[Workspace]:
+        """The workspace, for one thread at a time: on the road that is shown, or on its fusion at these settings."""
+        road = self._road_at(settings) if settings else None
         with self._lock:
-            road, now = self._state.road().road, self._state.now
-            folder = now.home or Path(self._nowhere.name)
-            if self._work is None or self._work.folder != folder:
-                self._work = Workspace(folder, now.log, road)
+            road = road or self._state.road().road
+            if self._work is None:
+                now = self._state.now
+                self._work = Workspace(now.home or Path(self._nowhere.name), now.log, road)
             self._work.show(road)
-            return self._work
+            yield self._work
 
     def sources(self) -> Sources:
         if self._state.now.log is None:
             raise RoadError("Source photos need this map's log. Name it with --log.")
-        return self.workspace().sources
+        with self.working() as work:
+            return work.sources
 
-    def _publish(self, annotations: Annotations) -> None:
-        features = tuple(annotations.features.values())
-        self._state.set(features=features, corrections=tuple(f for f in annotations.kept() if f.kind == "correction"))
-
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, settings: FusionSettings, overwrite: bool = False) -> None:
         """Write the map and its annotations there, and carry on there."""
-        with self._lock:
-            work = self.workspace()
-            work.save(folder)
+        with self.working(settings) as work:
+            work.save(folder, overwrite=overwrite)
             self._state.set(home=folder)
 
-    def edit(self, change: Callable[[Workspace], Result]) -> Result:
-        """Annotations live in a map folder, so a road that has none is first saved to a new one."""
-        with self._lock:
-            if self._state.now.home is None:
-                self.save(unused_path(self._state.now.title, "-map"))
-            work = self.workspace()
-            result = change(work)
-            self._publish(work.annotations)
-            return result
+    def give_a_home(self, work: Workspace) -> None:
+        """Annotations and hand-overs live in a map folder, so a road that has none is saved to a new one."""
+        if self._state.now.home is None:
+            work.save(unused_path(self._state.now.title, "-map"))
+            self._state.set(home=work.folder)
+
+    def edit(self, change: Callable[[Workspace], Result], undo_stack: UndoStack) -> Result:
+        with self.working() as work:
+            self.give_a_home(work)
+            work.stored.undo_stack = undo_stack
+            try:
+                return change(work)
+            finally:
+                self.publish(work.annotations)
+
+    def publish(self, annotations: Annotations) -> None:
+        """Show the features as they are now. Call it while `working`."""
+        features = annotations.features
+        if features is not self._published:
+            self._published = features
+            recent = steps_in_force(annotations.history)[-_RECENT_STEPS:]
+            self._state.set(
+                features=tuple(features.values()),
+                corrections=tuple(annotations.corrections()),
+                recent_steps={step.number: step.description for step in reversed(recent)},
+            )
+
+    def _prepare(self) -> None:
+        if self._state.now.is_final:
+            with self._state.reporting("Finding vectors"), self.working() as work:
+                self.publish(work.annotations if self._wants_vectors else work.stored)
 
     def close(self) -> None:
         self._preparing.close()

@@ -7,8 +7,9 @@ from threading import Event, Thread
 class Latest:
     """Runs `work` after each `request`. Requests made while it runs give one more run, however many they are."""
 
-    def __init__(self, work: Callable[[], None], idle_s: float = 0) -> None:
-        """With `idle_s`, it waits until no request has come for that long."""
+    def __init__(self, work: Callable[[], None], idle_s: float = 0, every_s: float | None = None) -> None:
+        """With `idle_s`, it waits until no request has come for that long. With `every_s`, it also runs unasked."""
+        self._every_s = every_s
         self._idle_s = idle_s
         self._work, self._requested, self._open = work, Event(), True
         self._thread = Thread(target=self._run, daemon=True)
@@ -27,7 +28,8 @@ class Latest:
         self._thread.join()
 
     def _run(self) -> None:
-        while self._requested.wait() and self._open:
+        while self._open:
+            self._requested.wait(self._every_s)
             self._requested.clear()
-            if not self.superseded(self._idle_s):
+            if self._open and not self.superseded(self._idle_s):
                 self._work()

@@ -1,5 +1,7 @@
 """What comes before torch is imported, so that the browser loads its page while that happens."""
 
+import warnings
+
 import viser
 
 from roadvggt.errors import RoadError
@@ -29,6 +31,8 @@ class Launch:
         elif options.scene:
             raise RoadError("--scene needs --log.")
         options.prediction.frame_slice()
+        # What a user pressed is finished after their page has gone, and may still try to redraw it.
+        warnings.filterwarnings("ignore", "Queued a .* on a closed connection")
         self.server, self.url = start_server(options.host, options.port)
         set_theme(self.server.gui)
 

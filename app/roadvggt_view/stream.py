@@ -46,7 +46,7 @@ class _Renderer(Renderer):
                 if not self._changed.wait_for(lambda: self._dirty, settles_in if rough else 0.5) and not rough:
                     continue
                 self._dirty, rough = False, time.monotonic() < self._moved_at + _SETTLE_S
-            with self.viewer.app.reporting("Rendering"):
+            with self.viewer.scene_state.reporting("Rendering"):
                 self._send(rough)
 
     def _send(self, rough: bool) -> None:
@@ -67,26 +67,32 @@ class _Renderer(Renderer):
 
 class Stream(nerfview.Viewer):
     def __init__(self, server: viser.ViserServer, state: State) -> None:
-        self.app, self._started = state, WeakSet[_Renderer]()
+        self.scene_state = state
+        self._started = WeakSet[_Renderer]()
         super().__init__(server, self._render)
         set_theme(server.gui)  # nerfview has just set its own
-        state.watch(("shown", "reach_m", "style", "pinned", "comparison", "blend", "map_views"), self.rerender)
+
+    def follow(self, state: State) -> None:
+        """Render this scene from now on."""
+        self.scene_state = state
+        state.watch(("shown", "reach_m", "style", "pinned", "comparison", "blends", "map_views"), self.rerender)
         state.watch(("preview",), lambda now: self._submit("move" if now.preview else "rerender"))  # quick, then sharp
 
     def _render(
         self, pose: nerfview.CameraState, size: tuple[int, int], client: viser.ClientHandle, moving: bool
     ) -> np.ndarray:
-        now, camera = self.app.now, Camera(pose.c2w, pose.get_K(size), *size)
+        state = self.scene_state
+        now, camera = state.now, Camera(pose.c2w, pose.get_K(size), *size)
         if now.shown is None:
             return np.full((2, 2, 3), BACKGROUND, np.uint8)
-        self.app.focus = client.camera.look_at
+        state.focus = client.camera.look_at
         painter = now.pinned.painter if now.pinned and now.comparison == "Pinned" else now.preview or now.shown.painter
         detail = (MOVING if moving else FULL)._replace(reach_m=now.reach_m)
         picture = painter.paint(camera, now.style, detail)
         if now.pinned and now.comparison == "Difference":
             picture = difference(picture, now.pinned.painter.paint(camera, now.style, detail))
-        if now.blend:
-            picture = with_photo(picture, camera, now.blend.photo, now.blend.camera, now.blend.share)
+        if blend := now.blends.get(client.client_id):
+            picture = with_photo(picture, camera, blend.photo, blend.camera, blend.share)
         if client.client_id in now.map_views and now.shown.final:
             rasters = now.shown.painter.rasters
             below = rasters.heights.at(client.camera.look_at[None])[0]

@@ -1,15 +1,9 @@
 """A saved map opened for work: its rasters, its vectors, and what users have done to them."""
 
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
-from roadvggt.classes import CARRIAGEWAY
 from roadvggt.errors import RoadError
-from roadvggt.fusion.rows import MEAN, TRUST, Rows
-from roadvggt.fusion.surface import Surface
-from roadvggt.geometry import cell_keys
 from roadvggt.logs.identity import DriveIdentity
 from roadvggt.logs.log import Log
 from roadvggt.maps.destination import check_destination, read_identity
@@ -21,32 +15,8 @@ from roadvggt.runtime.atomic import SetAside
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.corrections import corrected
 from roadvggt.vectors.extract import extract
-from roadvggt.vectors.feature import Feature
 from roadvggt.vectors.history import ANNOTATIONS
 from roadvggt.vectors.transfer import copy_files, merge_into
-
-_SPOT_M, _SPOTS_APART_M = 1.0, 4.0
-
-
-def _spots(rows: Rows) -> np.ndarray:
-    """For each square of carriageway: a point of it, its summed disagreement, and its number of Gaussians."""
-    values = rows.values.numpy()[np.isin(rows.labels.numpy(), CARRIAGEWAY)][::4]
-    _, first, spot, sizes = np.unique(
-        cell_keys(values[:, :2], _SPOT_M), return_index=True, return_inverse=True, return_counts=True
-    )
-    return np.c_[values[first, MEAN], np.bincount(spot, values[:, TRUST.stop - 1]), sizes]
-
-
-@lru_cache(1)
-def disputed_spots(surface: Surface, count: int = 30) -> np.ndarray:
-    """[N,3] world points on the carriageway where views disagree most, worst first."""
-    spots = np.concatenate([np.empty((0, 5)), *surface.each(_spots)])
-    points, scores = spots[:, :3], spots[:, 3] / np.maximum(spots[:, 4], spots[:, 4].max(initial=1) / 4)
-    chosen: list[np.ndarray] = []
-    while len(chosen) < count and scores.max(initial=0) > 0:
-        chosen.append(points[scores.argmax()])
-        scores[np.linalg.norm(points - chosen[-1], axis=1) < _SPOTS_APART_M] = 0
-    return np.reshape(chosen, (-1, 3)) + surface.origin
 
 
 def _check_still_holds(drive: DriveIdentity, folder: Path) -> None:
@@ -104,13 +74,9 @@ class Workspace:
         self.stored.move_to(folder)
 
     @property
-    def corrections(self) -> list[Feature]:
-        return [f for f in self.stored.features.values() if f.kind == "correction" and f.status != "rejected"]
-
-    @property
     def rasters(self) -> Rasters:
         """With the class corrections applied. Its `surface` has them too."""
-        corrections = self.corrections
+        corrections = self.stored.corrections()
         if self._corrected is None or self._corrected[0] != corrections:
             self._corrected = (
                 corrections,

@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 from filelock import FileLock
 
-from roadvggt.errors import RoadError
+from roadvggt.errors import RoadError, WriteError
 from roadvggt.runtime.work_folder import WorkFolder
 
 Result = TypeVar("Result")
@@ -146,7 +146,7 @@ def _write_errors(target: Path) -> Iterator[None]:
         yield
     except OSError as error:
         advice = " If another program has it open, close it there." if isinstance(error, PermissionError) else ""
-        raise RoadError(f"{target}: cannot be written ({error.strerror or error}).{advice}") from error
+        raise WriteError(f"{target}: cannot be written ({error.strerror or error}).{advice}") from error
 
 
 def _publish_into(draft: Path, folder: Path, aside: SetAside) -> None:

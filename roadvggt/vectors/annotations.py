@@ -94,6 +94,9 @@ class Annotations:
         features = [feature for feature in self.features.values() if feature.status != "rejected"]
         return without_refused_paint(features, list(self._claims.values()))
 
+    def corrections(self) -> list[Feature]:
+        return [f for f in self.features.values() if f.kind == "correction" and f.status != "rejected"]
+
     def nearest(self, point: np.ndarray, reach_m: float) -> Feature | None:
         """Lines and spots come before the areas that they lie in."""
         spot = shapely.Point(point)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from roadvggt.errors import RoadError
+from roadvggt.errors import RoadError, WriteError
 from roadvggt.logs.files import read_json
 from roadvggt.runtime.atomic import write_bytes_atomically
 from roadvggt.vectors.anchors import Anchored
@@ -128,8 +128,8 @@ class Journal:
         try:
             write_bytes_atomically(self._step_file(number), msgspec.json.encode(step), work_in=self.folder)
             write_bytes_atomically(self.folder / ANNOTATIONS, msgspec.json.encode(stored))
-        except RoadError as error:
-            raise RoadError(f"{error} The change was not saved.") from error
+        except WriteError as error:
+            raise WriteError(f"{error} The change was not saved.") from error
         self.entries = entries
         self._last_step = number
         return step

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from street_truth import line_figures
 
-from roadvggt import Workspace, measure, open_log, reconstruct
+from roadvggt import Workspace, classes, measure, open_log, reconstruct
 from roadvggt.demo.street import Street
 
 STREET = Street()
@@ -39,6 +39,13 @@ def test_a_real_dashed_line_is_one_feature(real_data, tmp_path):
     longest = max((f for f in Workspace(tmp_path).annotations.kept() if f.kind == "line"), key=lambda f: f.shape.length)
     assert (longest.pattern, longest.color) == ("dashed", "white")
     assert longest.shape.length > 30
+
+
+def test_a_section_that_starts_or_ends_on_paint_gives_no_width_for_it(work):
+    on_edge_line, beyond_it = STREET.point(np.array([5.0, 5]), np.array([-3.52, -2.5]))
+    assert work.rasters.labels.at(on_edge_line[None])[0] == classes.MARKING
+    for points in ((on_edge_line, beyond_it), (beyond_it, on_edge_line)):
+        assert "paint_1_width_m" not in measure(work.rasters, np.array(points))
 
 
 def test_measurements_match_the_street(work):

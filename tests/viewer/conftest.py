@@ -1,7 +1,7 @@
 from contextlib import ExitStack, closing
 
 import pytest
-from browser import Page, launch
+from browser import Page, launch, until
 from playwright.sync_api import Error, sync_playwright
 from support import unavailable
 
@@ -33,11 +33,25 @@ def chromium():
 
 
 @pytest.fixture
-def visit(start, chromium):
-    def visit(**options):
-        app = start(**options)
-        return app, Page(chromium, app.url)
+def join(chromium):
+    """Open a viewer in a browser of its own."""
 
-    yield visit
+    def join(app):
+        others = set(app.server.get_clients())
+        page = Page(chromium, app.url)
+        page.app = app
+        (page.client,) = until(lambda: [client for i, client in app.server.get_clients().items() if i not in others])
+        return page
+
+    yield join
     for context in chromium.contexts:
         context.close()
+
+
+@pytest.fixture
+def visit(start, join):
+    def visit(**options):
+        app = start(**options)
+        return app, join(app)
+
+    return visit

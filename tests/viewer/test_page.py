@@ -106,9 +106,13 @@ def test_a_map_shows_without_its_log_and_says_why_it_cannot_be_fused(visit, shor
     until(lambda: 0.1 < page.share_of(BACKGROUND, 6) < 0.7)
     page.text("Fusing again needs this map's log").wait_for()
     assert page.control("Category grouping").is_disabled()
+    page.tab("Compare")
+    page.choose("Display", "Dense")
+    page.text("so this is the fused map").wait_for()
+    assert not page.text("The unfused Gaussians").count()
 
 
-def test_errors_in_fusion_and_rendering_show_and_kill_nothing(visit, short_map, monkeypatch):
+def test_errors_in_fusion_and_rendering_show_until_their_cause_has_gone(visit, short_map, monkeypatch):
     def broken(*_):
         raise ValueError("<i>on purpose</i>")
 
@@ -125,3 +129,4 @@ def test_errors_in_fusion_and_rendering_show_and_kill_nothing(visit, short_map, 
     page.choose("Layer", "Semantic")
     assert page.count(0.3) > 1000
     until(lambda: page.share_of(ROAD) > 0.08)
+    until(lambda: not page.errors())

@@ -7,42 +7,21 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from browser import until
+from clicking import map_clicker, settled_camera
 
 from roadvggt import Workspace, classes
 from roadvggt.learn.trials import CATEGORY_COLOR
 
 
-def settled_camera(app, page):
-    (client,) = app.server.get_clients().values()
-    page.page.wait_for_timeout(700)
-    return client.camera
-
-
-def map_clicker(app, page, street):
-    """Switch to the map view, and give a function that clicks a place on the street."""
-    page.press("Map")
-    until(lambda: app.state.now.map_views)
-
-    def click(along, across):
-        camera, box = settled_camera(app, page), page.page.locator("canvas").first.bounding_box()
-        east, north, up = street.point(np.array([float(along)]), np.array([float(across)]))[0] - camera.position
-        pixels = box["height"] / 2 / np.tan(camera.fov / 2) / -up
-        page.page.mouse.click(
-            box["x"] + box["width"] / 2 + east * pixels, box["y"] + box["height"] / 2 - north * pixels
-        )
-
-    return click
-
-
 def test_the_map_view_pans_and_zooms_with_north_up(visit, own_map, short_street):
-    app, page = visit(map=own_map)
-    map_clicker(app, page, short_street)
-    before = settled_camera(app, page).position.copy()
+    _, page = visit(map=own_map)
+    map_clicker(page, short_street)
+    before = settled_camera(page).position.copy()
     page.page.mouse.move(400, 400)
     page.page.mouse.down()
     page.page.mouse.move(520, 400, steps=4)
     page.page.mouse.up()
-    camera = settled_camera(app, page)
+    camera = settled_camera(page)
     until(lambda: camera.position[0] < before[0] - 3)
     np.testing.assert_allclose(camera.position[1:], before[1:], atol=0.1)
     np.testing.assert_allclose(camera.look_at[:2], camera.position[:2], atol=0.1)
@@ -54,7 +33,7 @@ def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, s
     monkeypatch.chdir(tmp_path)
     app, page = visit(log=short_log)
     page.count(0.05)
-    click = map_clicker(app, page, short_street)
+    click = map_clicker(page, short_street)
     page.tab("Annotate")
     click(8, -3.52)
     page.page.get_by_role("cell", name="marking", exact=True).wait_for()
@@ -131,7 +110,7 @@ def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, s
         "accepted",
         "rejected",
     ]
-    assert app.state.now.error is None
+    assert page.errors() == []
 
 
 def test_an_engineer_compares_settings(visit, own_map):
@@ -159,7 +138,7 @@ def test_an_engineer_compares_settings(visit, own_map):
     page.text("--resolution 0.3 --fine-classes curb crosswalk manhole --cameras-off back").wait_for()
     page.choose("Display", "Dense")
     until(lambda: app.state.now.shown.painter.rasters.surface.size > fine)
-    assert app.state.now.error is None
+    assert page.errors() == []
 
 
 def test_a_film_maker_plays_lays_keyframes_and_renders(visit, own_map, tmp_path):
@@ -169,14 +148,14 @@ def test_a_film_maker_plays_lays_keyframes_and_renders(visit, own_map, tmp_path)
     page.enter("Lane shift", 3.5)
     page.press("Play")
     end = app.state.now.shown.road.drive_path(3.5).at(99).eye
-    until(lambda: np.linalg.norm(settled_camera(app, page).position - end) < 1.5)
+    until(lambda: np.linalg.norm(settled_camera(page).position - end) < 1.5)
 
     page.choose("Path", "Keyframes")
     page.press("Add")
     page.text("1 keyframes").wait_for()
     page.tab("Drive")
     page.press("Top")
-    settled_camera(app, page)
+    settled_camera(page)
     page.tab("Film")
     page.press("Add")
     page.press("Save path")

@@ -1,14 +1,16 @@
 """The engineer's tab: other displays, more fusion settings, and a pinned result to compare with."""
 
-from dataclasses import replace
 from typing import get_args
 
 import viser
 
 from roadvggt.learn.trials import CATEGORY_COLOR, JUNCTION_COLOR
-from roadvggt.settings import FineClass, as_flags
+from roadvggt.settings import FineClass, FusionSettings, as_flags
+from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
+from roadvggt_view.session import Session
 from roadvggt_view.state import Comparison, Display, Snapshot, State
+from roadvggt_view.worker import Worker
 
 _NOTES = {
     "Fused": "",
@@ -18,53 +20,63 @@ _NOTES = {
 }
 
 
+def add_pin(session: Session, worker: Worker) -> None:
+    def pin(settings: FusionSettings) -> None:
+        session.state.set(pinned=worker.shown_at(settings), comparison="Current")
+
+    button = session.gui.add_button("Pin this result", order=0)
+    button.on_click(session.actions.callback("Pinning", pin, lambda: session.state.now.wanted))
+
+
 def add_comparison(gui: viser.GuiApi, state: State) -> None:
-    display, note = gui.add_dropdown("Display", get_args(Display)), gui.add_html("")
-    pin, flip, pinned = (
-        gui.add_button("Pin this result"),
-        gui.add_button_group("Show", get_args(Comparison)),
-        gui.add_html(""),
-    )
-    display.on_update(state.action("Changing the display", lambda _: state.set(display=display.value)))
-    pin.on_click(state.action("Pinning", lambda _: state.set(pinned=state.road(), comparison="Current")))
-    flip.on_click(state.action("Comparing", lambda _: state.set(comparison=flip.value)))
+    flip = gui.add_button_group("Show", get_args(Comparison))
+    pinned = gui.add_html("")
+    display = gui.add_dropdown("Display", get_args(Display), initial_value=state.now.display)
+    note = gui.add_html("")
+    display.on_update(at_once(lambda: state.set(display=display.value)))
+    flip.on_click(at_once(lambda: state.set(comparison=flip.value)))
 
     def redraw(now: Snapshot) -> None:
-        note.content = _NOTES[now.display] and text.box(_NOTES[now.display])
+        if now.shown and now.shown.display == now.display:
+            about = _NOTES[now.display]
+        elif now.display == "Dense" and now.locked:
+            about = text.line("Dense Gaussians need this map's log, so this is the fused map.", text.WARNING)
+        else:
+            about = text.line("This display is not ready yet.", text.WARNING) if now.shown else ""
+        note.content = about and text.box(about)
         flip.visible = pinned.visible = now.pinned is not None
         if now.pinned:
             flags = " ".join(as_flags(now.pinned.road.fusion_settings)) or "the defaults"
             pinned.content = text.box(text.line(f"Pinned: {flags}. Showing: {now.comparison.lower()}."))
 
-    state.watch(("display", "pinned", "comparison"), redraw)
+    state.watch(("display", "shown", "pinned", "comparison"), redraw)
 
 
 class Switches:
     def __init__(self, gui: viser.GuiApi, state: State) -> None:
-        self._gui, self._state = gui, state
+        self._gui = gui
+        self._state = state
         with gui.add_folder("Fine classes", expand_by_default=False):
-            self._fine = {name: self._box(name, name in state.now.wanted.fine_classes) for name in get_args(FineClass)}
+            self._fine = {
+                name: gui.add_checkbox(name, name in state.now.wanted.fine_classes, disabled=bool(state.now.locked))
+                for name in get_args(FineClass)
+            }
+        for box in self._fine.values():
+            box.on_update(at_once(self._change_fine_classes))
         self._folder = gui.add_folder("Cameras", expand_by_default=False)
         self._cameras: dict[str, viser.GuiCheckboxHandle] = {}
-        state.watch(("log", "locked"), self._redraw)
+        state.watch(("log",), self._add_cameras)
 
-    def _box(self, name: str, value: bool) -> viser.GuiCheckboxHandle:
-        box = self._gui.add_checkbox(name, value)
-        box.on_update(self._state.action("Fusion", self._changed))
-        return box
+    def _change_fine_classes(self) -> None:
+        self._state.want(fine_classes=tuple(name for name, box in self._fine.items() if box.value))
 
-    def _changed(self, _: object) -> None:
-        fine = tuple(name for name, box in self._fine.items() if box.value)
-        off = tuple(name for name, box in self._cameras.items() if not box.value)
-        with self._state.lock:
-            self._state.set(wanted=replace(self._state.now.wanted, fine_classes=fine, cameras_off=off))
+    def _change_cameras(self) -> None:
+        self._state.want(cameras_off=tuple(name for name, box in self._cameras.items() if not box.value))
 
-    def _redraw(self, now: Snapshot) -> None:
-        for box in self._fine.values():
-            box.disabled = now.locked is not None
-        names = sorted({view.camera for view in now.log.views}) if now.log else []
-        if names != list(self._cameras):
-            for box in self._cameras.values():
-                box.remove()
-            with self._folder:
-                self._cameras = {name: self._box(name, name not in now.wanted.cameras_off) for name in names}
+    def _add_cameras(self, now: Snapshot) -> None:
+        if now.log is None or self._cameras:
+            return
+        with self._folder:
+            for name in sorted({view.camera for view in now.log.views}):
+                self._cameras[name] = self._gui.add_checkbox(name, name not in now.wanted.cameras_off)
+                self._cameras[name].on_update(at_once(self._change_cameras))

@@ -4,6 +4,7 @@ import viser
 
 from roadvggt.render import viewpoints
 from roadvggt.render.viewpoints import Viewpoint
+from roadvggt_view.actions import at_once
 from roadvggt_view.scene import Markers, local_poses, look, set_map_controls
 from roadvggt_view.state import Snapshot, State
 
@@ -30,18 +31,27 @@ class DrivePanel:
 
         @self._frame.on_update
         async def _(event: viser.GuiEvent) -> None:
+            if event.client is None:
+                return
             state.set(frame=int(self._frame.value))
             self._draw_cameras()
-            if event.client and (view := self._views.get(event.client.client_id, "Top")) != "Top":
+            if (view := self._views.get(event.client.client_id, "Top")) != "Top":
                 self._look(event.client, view)
 
-        self._show.on_update(lambda _: self._draw_cameras())
-        server.on_client_connect(lambda client: self._look(client, "Chase"))
-        server.on_client_disconnect(self._forget)
+        self._show.on_update(at_once(self._draw_cameras))
         state.watch(("shown",), self._redraw)
 
-    def _forget(self, client: viser.ClientHandle) -> None:
-        self._views.pop(client.client_id, None)
+    def welcome(self, client: viser.ClientHandle) -> None:
+        self._look(client, "Chase")
+
+    def forget(self, client: viser.ClientHandle) -> None:
+        with self._state.lock:
+            self._views.pop(client.client_id, None)
+            self._state.set(map_views=self._state.now.map_views - {client.client_id})
+            self._draw_cameras()
+
+    def close(self) -> None:
+        self._markers.root.remove()
 
     def _look(self, client: viser.ClientHandle, view: str) -> None:
         if shown := self._state.now.shown:
@@ -79,7 +89,7 @@ class DrivePanel:
             self._markers.draw_path(now.shown.road)
             self._frame.max = max(len(now.shown.road.survey.trajectory) - 1, 1)
             if not self._framed:
-                self._frame.value = 0
+                self._frame.value = min(now.frame, int(self._frame.max))
                 for client in self._server.get_clients().values():
                     self._look(client, "Chase")
         self._framed = now.shown is not None

@@ -1,27 +1,26 @@
 """Selecting and changing features."""
 
 from collections.abc import Callable
-from typing import get_args
 
 import numpy as np
-import viser
 
-from roadvggt.classes import NAMES
 from roadvggt.errors import RoadError
-from roadvggt.vectors.annotations import Annotations
-from roadvggt.vectors.feature import AREAS, Color, Feature, Pattern
-from roadvggt_view.desk import Desk
+from roadvggt.maps.workspace import Workspace
+from roadvggt.vectors.feature import AREAS, Feature
+from roadvggt.vectors.lines import find_vertex
 from roadvggt_view.panels import text
+from roadvggt_view.panels.attributes import AttributeForm, TypedAttributes
 from roadvggt_view.scene import crosses, draw_lines
-from roadvggt_view.state import State
+from roadvggt_view.session import OWN_NODES, Session
 
-_UNSET = "not set"
 _PROMPTS = {
     "Move vertex": "Click the vertex to move.",
     "Split": "Click where to split.",
     "Join": "Click the line to join.",
 }
+_STATUSES = {"Accept": "accepted", "Reject": "rejected", "Delete": "deleted"}
 _REACH_M = 0.8
+_COLOR = (255, 40, 200)
 
 
 def outline(feature: Feature) -> np.ndarray:
@@ -29,98 +28,107 @@ def outline(feature: Feature) -> np.ndarray:
 
 
 class EditTool:
-    def __init__(self, server: viser.ViserServer, state: State, desk: Desk) -> None:
-        self._scene, self._state, self._desk, gui = server.scene, state, desk, server.gui
-        self._selected: str | None = None
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._state = session.state
+        self._under_way = session.under_way
         self._pending: str | None = None
         """The operation that the next click goes to."""
-        self._vertex: int | None = None
+        self._picked: tuple[Feature, int] | None = None
+        """The vertex to move, and its feature as it was then."""
+        gui, action = session.gui, session.actions.callback
         self._about = gui.add_html("")
-        verdict, change = (
-            gui.add_button_group("Verdict", ("Accept", "Reject", "Delete")),
-            gui.add_button_group("Shape", tuple(_PROMPTS)),
-        )
-        self._choices = {
-            name: gui.add_dropdown(label, [option or _UNSET for option in options])
-            for name, label, options in (
-                ("pattern", "Pattern", get_args(Pattern)),
-                ("color", "Colour", get_args(Color)),
-                ("label", "Class", ("", *NAMES)),
-            )
-        }
-        self._width, self._text = (
-            gui.add_number("Width (m)", 0.0, min=0, max=10, step=0.01),
-            gui.add_text("Comment", ""),
-        )
-        gui.add_button("Set attributes").on_click(state.action("Editing", self._set_attributes))
-        verdict.on_click(state.action("Editing", lambda _: self._judge(verdict.value)))
-        change.on_click(state.action("Editing", lambda _: self._begin(change.value)))
-        state.watch(("features",), lambda _: self._show())
-
-    def _feature(self) -> Feature | None:
-        return next((feature for feature in self._state.now.features if feature.id == self._selected), None)
-
-    def _change(self, act: Callable[[Annotations, str], object]) -> None:
-        self._pending = self._vertex = None
-        self._show()
-        if (feature := self._feature()) is None:
-            raise RoadError("Click a feature first.")
-        self._desk.edit(lambda work: act(work.annotations, feature.id))
-
-    def _judge(self, verdict: str) -> None:
-        status = {"Accept": "accepted", "Reject": "rejected", "Delete": "deleted"}[verdict]
-        self._change(lambda annotations, own: annotations.set(own, status=status))
-
-    def _set_attributes(self, _: object) -> None:
-        fields = {name: menu.value.replace(_UNSET, "") for name, menu in self._choices.items()}
-        self._change(
-            lambda annotations, own: annotations.set(
-                own, width_m=float(self._width.value), text=self._text.value, **fields
-            )
-        )
-
-    def _begin(self, operation: str) -> None:
-        self._pending, self._vertex = operation if self._feature() else None, None
-        self._show()
+        verdict = gui.add_button_group("Verdict", tuple(_STATUSES))
+        operation = gui.add_button_group("Shape", tuple(_PROMPTS))
+        self._form = AttributeForm(gui)
+        gui.add_button("Set attributes").on_click(action("Editing", self._set_attributes, self._form.typed))
+        verdict.on_click(action("Editing", self._judge, verdict, self._form.typed))
+        operation.on_click(action("Choosing an operation", self._begin, operation))
+        session.watch(("features", "shown"), lambda _: self._show())
 
     def select(self, feature: Feature | None) -> None:
-        self._selected, self._pending = feature.id if feature else None, None
-        if feature:
-            for name, menu in self._choices.items():
-                menu.value = getattr(feature, name) or _UNSET
-            self._width.value, self._text.value = feature.width_m, feature.text
+        self._under_way.selected = feature.id if feature else None
+        self._begin(None)
+
+    def forget_typed(self) -> None:
+        with self._state.lock:
+            self._form.show(self._feature(), keep_typed=False)
+
+    def on_click(self) -> Callable[[np.ndarray], None]:
+        return self._click
+
+    def _feature(self) -> Feature | None:
+        return next((feature for feature in self._state.now.features if feature.id == self._under_way.selected), None)
+
+    def _selected(self) -> Feature:
+        feature = self._feature()
+        if feature is None:
+            raise RoadError("Click a feature first.")
+        return feature
+
+    def _begin(self, operation: str | None) -> None:
+        self._pending = operation if self._feature() else None
+        self._picked = None
         self._show()
 
-    def click(self, point: np.ndarray) -> None:
-        feature, near = self._feature(), self._desk.workspace().annotations.nearest(point, _REACH_M)
+    def _change(self, act: Callable[[Workspace], object]) -> None:
+        self._begin(None)
+        self._session.edit(act)
+
+    def _set_attributes(self, typed: TypedAttributes) -> None:
+        if not typed.feature_id:
+            raise RoadError("Click a feature first.")
+        if typed.fields:
+            self._change(lambda work: work.annotations.set(typed.feature_id, **typed.fields))
+
+    def _judge(self, verdict: str, typed: TypedAttributes) -> None:
+        """What was typed is saved with the verdict."""
+        feature = self._selected()
+        fields = typed.fields
+        if typed.feature_id != feature.id:  # the viewer was busy, and the form still showed the feature before
+            stored = next((own for own in self._state.now.features if own.id == typed.feature_id), None)
+            if stored and stored != stored.changed(**fields):
+                self._set_attributes(typed)
+            fields = {}
+        self._change(lambda work: work.annotations.set(feature.id, **fields, status=_STATUSES[verdict]))
+
+    def _click(self, point: np.ndarray) -> None:
+        with self._session.desk.working() as work:
+            self._session.desk.publish(work.annotations)
+            near = work.annotations.nearest(point, _REACH_M)
+        feature = self._feature()
         if feature is None or self._pending is None:
             self.select(near)
         elif self._pending == "Split":
-            self._change(lambda annotations, own: annotations.split(own, point))
+            self._change(lambda work: work.annotations.split(feature.id, point))
         elif self._pending == "Join":
-            self._change(lambda annotations, own: annotations.join(own, near.id if near else own))
-        elif (vertex := self._vertex) is None:
-            self._vertex = int(np.linalg.norm(np.array(feature.points) - point, axis=1).argmin())
+            self._change(lambda work: work.annotations.join(feature.id, (near or feature).id))
+        elif self._picked is None:
+            self._picked = feature, int(np.linalg.norm(np.array(feature.points) - point, axis=1).argmin())
             self._show()
         else:
-            self._change(lambda annotations, own: annotations.move_vertex(own, vertex, point))
+            seen, vertex = self._picked
+
+            def move(work: Workspace) -> None:
+                work.annotations.move_vertex(seen.id, find_vertex(work.annotations[seen.id], seen, vertex), point)
+
+            self._change(move)
 
     def _show(self) -> None:
-        feature, shown, lines = self._feature(), self._state.now.shown, []
-        about = text.line("Click a line, an area or a note.")
-        if feature and shown:
-            points = outline(feature) - shown.road.origin
-            lines = [
-                points,
-                *crosses(points, 0.08),
-                *(crosses(points[[self._vertex]], 0.3) if self._vertex is not None else []),
-            ]
-            about = text.line(f"{feature.kind}, {feature.status}, {feature.shape.length:.1f} m", bold=True) + text.line(
-                feature.text
-            )
-            if self._pending:
-                about += text.line(
-                    "Click where it belongs." if self._vertex is not None else _PROMPTS[self._pending], text.WARNING
-                )
-        self._about.content = text.box(about)
-        draw_lines(self._scene, "/selected", lines, (255, 40, 200), 3)
+        with self._state.lock:
+            feature, shown = self._feature(), self._state.now.shown
+            about, lines = text.line("Click a line, an area or a note."), []
+            if feature and shown:
+                points = outline(feature) - shown.road.origin
+                lines = [points, *crosses(points, 0.08)]
+                about = text.line(f"{feature.kind}, {feature.status}, {feature.shape.length:.1f} m", bold=True)
+                about += text.line(feature.text)
+                if self._picked:
+                    seen, vertex = self._picked
+                    lines += crosses(np.array([seen.points[vertex]]) - shown.road.origin, 0.3)
+                    about += text.line("Click where it belongs.", text.WARNING)
+                elif self._pending:
+                    about += text.line(_PROMPTS[self._pending], text.WARNING)
+            self._form.show(feature)
+            self._about.content = text.box(about)
+            draw_lines(self._session.client.scene, f"{OWN_NODES}/selected", lines, _COLOR, 3)

@@ -1,152 +1,146 @@
-"""Flythroughs: the recorded drive or keyframes, played in the page or rendered to a video."""
+"""A flythrough's path: the recorded drive or keyframes, played in the page, saved and loaded."""
 
 import time
-from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from threading import Event, Thread
+from typing import NamedTuple
 
 import numpy as np
-import viser
 
-from roadvggt.errors import CancelledError, RoadError
 from roadvggt.render.paths import CameraPath, Keyframe
 from roadvggt.render.viewpoints import Viewpoint
-from roadvggt_view.desk import Desk
+from roadvggt_view.actions import at_once
+from roadvggt_view.desk import numbered_paths, unused_path
 from roadvggt_view.panels import text
 from roadvggt_view.panels.drive import DrivePanel
-from roadvggt_view.panels.files import PathField
+from roadvggt_view.panels.files import PathField, Typed
 from roadvggt_view.scene import crosses, draw_lines
-from roadvggt_view.state import State
+from roadvggt_view.session import OWN_NODES, Session
 
-_SIZES = {"1280 x 720": (1280, 720), "1920 x 1080": (1920, 1080), "640 x 360": (640, 360)}
 _PLAY_FPS = 20
+_ENDING = "-path.json"
+_CURVE_COLOR = (255, 140, 60)
+_CURVE_POINTS = 500
+
+
+class PathChoice(NamedTuple):
+    uses_keyframes: bool
+    lane_shift_m: float
+    height_m: float
 
 
 class FilmPanel:
-    def __init__(self, server: viser.ViserServer, state: State, desk: Desk, drive: DrivePanel) -> None:
-        self._scene, self._state, self._desk, self._drive, gui = server.scene, state, desk, drive, server.gui
-        self._keyframes: list[Keyframe] = []
-        self._stop, self._cancel = Event(), Event()
-        self._threads: dict[str, Thread] = {}
-        self._source = gui.add_dropdown("Path", ("Recorded drive", "Keyframes"))
-        self._shift = gui.add_slider("Lane shift", -8, 8, 0.25, 0, hint="Metres to the left.")
-        self._height = gui.add_slider("Height offset", -1, 30, 0.25, 0, hint="Metres above the driver's eyes.")
+    """A scene's keyframes are shared by its browsers."""
+
+    def __init__(self, session: Session, drive: DrivePanel) -> None:
+        self._session = session
+        self._state = session.state
+        self._drive = drive
+        self._stop = Event()
+        self._player: Thread | None = None
+        self._is_playing = False
+
+        gui, action = session.gui, session.actions.callback
+        first_source = "Keyframes" if self._state.now.keyframes else "Recorded drive"
+        self._source = gui.add_dropdown("Path", ("Recorded drive", "Keyframes"), initial_value=first_source)
+        self._shift = gui.add_slider("Lane shift", -8.0, 8.0, 0.25, 0.0, hint="Metres to the left.")
+        self._height = gui.add_slider("Height offset", -1.0, 30.0, 0.25, 0.0, hint="Metres above the driver's eyes.")
         self._gap = gui.add_number("Seconds to it", 2.0, min=0.1, max=600, step=0.5, hint="From the keyframe before.")
         self._keys = gui.add_button_group(
             "Keyframe", ("Add", "Remove last", "Clear"), hint="Add takes the present view."
         )
-        self._count, playing = gui.add_html(""), gui.add_button_group("Preview", ("Play", "Stop"))
-        path = PathField(gui, state, "Path file", "-path.json")
-        path.button("Save path", self._save)
-        path.button("Load path", self._load)
-        self._size, self._video = gui.add_dropdown("Size", tuple(_SIZES)), PathField(gui, state, "Video file", ".mp4")
-        self._video.button("Render video", self._start_video)
-        self._bar, self._cancel_button = (
-            gui.add_progress_bar(0, visible=False),
-            gui.add_button("Cancel video", visible=False),
-        )
+        self._count = gui.add_html("")
+        playing = gui.add_button_group("Preview", ("Play", "Stop"))
+        self._file = PathField(session, "Path file", lambda: unused_path(self._state.now.title, _ENDING))
+        self._file.button("Save path", self._save, self.choice)
+        self._file.button("Load path", self._load)
 
-        self._source.on_update(state.action("Choosing a path", lambda _: self._redraw()))
-        self._keys.on_click(state.action("Keyframes", lambda event: self._edit(event.client, self._keys.value)))
-        playing.on_click(
-            state.action("Playing", lambda event: self._play(event.client if playing.value == "Play" else None))
-        )
-        self._cancel_button.on_click(lambda _: self._cancel.set())
-        self._redraw()
+        self._source.on_update(at_once(self._redraw))
+        self._keys.on_click(action("Keyframes", self._edit, self._keys, self._gap, self._viewpoint))
+        playing.on_click(action("Playing", self._play, playing, self.choice))
+        session.watch(("keyframes", "shown"), lambda _: self._redraw())
+        session.on_close(self._stop_playing)
 
-    def _path(self) -> CameraPath:
-        if self._source.value == "Keyframes":
-            return CameraPath(self._keyframes)
-        return self._state.road().road.drive_path(self._shift.value, self._height.value)
+    def choice(self) -> PathChoice:
+        return PathChoice(self._source.value == "Keyframes", self._shift.value, self._height.value)
 
-    def _edit(self, client: viser.ClientHandle, how: str) -> None:
-        if how == "Add":
-            origin, when = (
-                self._state.road().road.origin,
-                self._keyframes[-1].time_s + self._gap.value if self._keyframes else 0,
-            )
-            self._keyframes.append(
-                Keyframe.of(when, Viewpoint(client.camera.position + origin, client.camera.look_at + origin))
-            )
-        else:
-            self._keyframes = self._keyframes[:-1] if how == "Remove last" else []
-        self._redraw()
+    def path(self, choice: PathChoice) -> CameraPath:
+        if choice.uses_keyframes:
+            return CameraPath(list(self._state.now.keyframes))
+        return self._state.road().road.drive_path(choice.lane_shift_m, choice.height_m)
 
-    def _redraw(self, curve: bool = True) -> None:
-        keyed, shown, lines = self._source.value == "Keyframes", self._state.now.shown, []
-        self._shift.visible = self._height.visible = not keyed
-        self._gap.visible = self._keys.visible = self._count.visible = keyed
-        self._count.content = text.box(text.line(f"{len(self._keyframes)} keyframes"))
-        if keyed and curve and shown and len(self._keyframes) > 1:
-            path, origin = CameraPath(self._keyframes), shown.road.origin
-            eyes = np.array([path.at(t, origin).eye for t in np.linspace(0, path.seconds, 20 * len(self._keyframes))])
-            lines = [eyes, *crosses(np.array([keyframe.eye for keyframe in self._keyframes]) - origin, 0.3)]
-        draw_lines(self._scene, "/film", lines, (255, 140, 60))
+    def _viewpoint(self) -> Viewpoint:
+        camera = self._session.client.camera
+        return Viewpoint(camera.position.copy(), camera.look_at.copy())
 
-    def _play(self, client: viser.ClientHandle | None) -> None:
+    def _edit(self, button: str, gap_s: float, view: Viewpoint) -> None:
+        with self._state.lock:
+            keyframes = self._state.now.keyframes
+            if button == "Add":
+                origin = self._state.road().road.origin
+                time_s = keyframes[-1].time_s + gap_s if keyframes else 0
+                keyframes += (Keyframe.of(time_s, Viewpoint(view.eye + origin, view.target + origin)),)
+                if len(keyframes) > 1:
+                    CameraPath(list(keyframes))  # it refuses a keyframe that would spoil the path
+            else:
+                keyframes = keyframes[:-1] if button == "Remove last" else ()
+            self._state.set(keyframes=keyframes)
+        self._file.say("")
+
+    def _redraw(self) -> None:
+        with self._state.lock:
+            now, keyed = self._state.now, self._source.value == "Keyframes"
+            self._shift.visible = self._height.visible = not keyed
+            self._gap.visible = self._keys.visible = self._count.visible = keyed
+            self._count.content = text.box(text.line(f"{len(now.keyframes)} keyframes"))
+            lines = []
+            if keyed and now.shown and len(now.keyframes) > 1 and not self._is_playing:
+                path, origin = CameraPath(list(now.keyframes)), now.shown.road.origin
+                times_s = np.linspace(0, path.seconds, _CURVE_POINTS)
+                curve = np.array([path.at(time_s, origin).eye for time_s in times_s])
+                lines = [curve, *crosses(np.array([keyframe.eye for keyframe in now.keyframes]) - origin, 0.3)]
+            draw_lines(self._session.client.scene, f"{OWN_NODES}/film", lines, _CURVE_COLOR)
+
+    def _stop_playing(self) -> None:
         self._stop.set()
-        if "play" in self._threads:
-            self._threads.pop("play").join()
-        if client is None:
-            return
-        path, origin, started = self._path(), self._state.road().road.origin, time.monotonic()
+        if self._player:
+            self._player.join()
 
-        def fly() -> None:
-            self._redraw(curve=False)
-            while (
-                not self._stop.wait(1 / _PLAY_FPS)
-                and (elapsed := time.monotonic() - started) < path.seconds + 1 / _PLAY_FPS
-            ):
-                self._drive.go(client, path.at(elapsed, origin), "Driver")
-            self._redraw()
+    def _play(self, button: str, choice: PathChoice) -> None:
+        self._stop_playing()
+        if button == "Play":
+            self._stop.clear()
+            self._player = Thread(target=self._fly, args=(self.path(choice), self._state.road().road.origin))
+            self._player.start()
 
-        self._stop.clear()
-        self._threads["play"] = Thread(target=fly, daemon=True)
-        self._threads["play"].start()
+    def _fly(self, path: CameraPath, origin: tuple[float, float, float]) -> None:
+        self._is_playing = True
+        self._redraw()
+        started = time.monotonic()
+        elapsed = 0.0
+        while elapsed < path.seconds and not self._stop.wait(1 / _PLAY_FPS):
+            elapsed = time.monotonic() - started
+            self._drive.go(self._session.client, path.at(elapsed, origin), "Driver")
+        self._is_playing = False
+        self._redraw()
 
-    def _save(self, file: Path) -> None:
+    def _save(self, typed: Typed, choice: PathChoice) -> None:
         from roadvggt.export.video import save_path
 
-        save_path(self._path(), file)
+        path = self.path(choice)
+        unused = unused_path(self._state.now.title, _ENDING)
+        self._file.write("Save path", typed, "path", unused, lambda file: save_path(path, file))
 
-    def _load(self, file: Path) -> str:
-        self._keyframes, self._source.value = CameraPath.load(file).keyframes, "Keyframes"
-        self._redraw()
-        return f"Loaded {file}"
+    def _load(self, typed: Typed) -> None:
+        """The suggested name is an unused one, so it stands for the last that was saved."""
 
-    def _start_video(self, file: Path) -> str:
-        from roadvggt.export.video import write_video
+        def load(file: Path) -> str:
+            keyframes = tuple(CameraPath.load(file).keyframes)
+            self._source.value = "Keyframes"
+            self._state.set(keyframes=keyframes)
+            self._redraw()
+            return f"Loaded {file}"
 
-        if self._bar.visible:
-            raise RoadError("A video is already being rendered.")
-        surface, path, size, layer = (
-            self._desk.workspace().rasters.surface,
-            self._path(),
-            _SIZES[self._size.value],
-            self._state.now.style.layer,
-        )
-
-        def progress(_: str, done: int, total: int) -> None:
-            if self._cancel.is_set():
-                raise CancelledError
-            self._bar.value = 100 * done / total
-
-        def render() -> None:
-            outcome = "No video was written."
-            with self._state.reporting("The video"), suppress(CancelledError):
-                write_video(surface, path, file, size, layer=layer, progress=progress)
-                outcome = f"Saved to {file}"
-            self._bar.visible = self._cancel_button.visible = False
-            self._video.say(outcome)
-
-        self._cancel.clear()
-        self._bar.visible = self._cancel_button.visible = True
-        self._threads["video"] = Thread(target=render, daemon=True)
-        self._threads["video"].start()
-        return "Rendering\N{HORIZONTAL ELLIPSIS}"
-
-    def close(self) -> None:
-        self._stop.set()
-        self._cancel.set()
-        for thread in self._threads.values():
-            thread.join()
+        saved = list(takewhile(Path.exists, numbered_paths(self._state.now.title, _ENDING)))
+        self._file.run(load, saved[-1] if saved and typed.is_suggestion else self._file.path(typed))

@@ -1,10 +1,9 @@
 """The controls that fuse the road again."""
 
-from dataclasses import replace
-
 import viser
 
 from roadvggt.settings import MAX_RESOLUTION_M, MIN_RESOLUTION_M
+from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
 from roadvggt_view.state import Snapshot, State
 
@@ -27,16 +26,14 @@ def add_fusion(gui: viser.GuiApi, state: State) -> None:
     )
     reason = gui.add_html("")
 
-    # Async callbacks run in the order of the browser's messages, so the last setting is the one that stays.
-    async def changed(_: object) -> None:
+    def changed() -> None:
         metres = min(max(round(resolution.value, 4), MIN_RESOLUTION_M), MAX_RESOLUTION_M)
-        toggled = replace(state.now.wanted, category_grouping=category.value, junction_protection=junction.value)
-        state.set(wanted=replace(toggled, resolution=metres))
+        state.want(resolution=metres, category_grouping=category.value, junction_protection=junction.value)
 
     def redraw(now: Snapshot) -> None:
         resolution.disabled = category.disabled = junction.disabled = reason.visible = now.locked is not None
         reason.content = text.box(text.line(now.locked or "", text.WARNING))
 
     for control in (resolution, category, junction):
-        control.on_update(changed)
+        control.on_update(at_once(changed))
     state.watch(("locked",), redraw)

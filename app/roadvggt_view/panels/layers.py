@@ -7,6 +7,7 @@ import viser
 
 from roadvggt.classes import COLORS, NAMES
 from roadvggt.render.layers import LAYERS, Palette
+from roadvggt_view.actions import at_once
 from roadvggt_view.latest import Latest
 from roadvggt_view.panels import text
 from roadvggt_view.state import Snapshot, State
@@ -45,33 +46,36 @@ def _add_legend(gui: viser.GuiApi, state: State, field: str) -> None:
 
 
 def add_layer(gui: viser.GuiApi, state: State) -> None:
-    layer = gui.add_dropdown("Layer", LAYERS, hint="What the Gaussians are coloured by.")
-
-    @layer.on_update
-    async def _(_: object) -> None:
-        state.set(style=replace(state.now.style, layer=layer.value))
-
+    layer = gui.add_dropdown(
+        "Layer", LAYERS, initial_value=state.now.style.layer, hint="What the Gaussians are coloured by."
+    )
+    layer.on_update(at_once(lambda: state.set(style=replace(state.now.style, layer=layer.value))))
     _add_legend(gui, state, "layer")
 
 
 def add_overlay(gui: viser.GuiApi, state: State) -> Latest:
-    overlay = gui.add_dropdown("Overlay", (_NONE, *LAYERS), hint="A bird's-eye raster, draped over the render.")
-    opacity = gui.add_slider("Opacity", 0, 1, 0.05, state.now.style.opacity)
-    contrast = gui.add_slider("Contrast", 1, 5, 0.25, 1, hint="Brings out worn paint. It changes only the view.")
+    first = state.now.style
+    hint = "A bird's-eye raster, draped over the render."
+    overlay = gui.add_dropdown("Overlay", (_NONE, *LAYERS), initial_value=first.overlay or _NONE, hint=hint)
+    opacity = gui.add_slider("Opacity", 0, 1, 0.05, first.opacity)
+    contrast = gui.add_slider(
+        "Contrast", 1, 5, 0.25, first.contrast, hint="Brings out worn paint. It changes only the view."
+    )
     deck = gui.add_dropdown(
         "Deck", ("upper", "lower"), initial_value=state.now.wanted.deck, hint="What rasters show at a bridge."
     )
     _add_legend(gui, state, "overlay")
     overview = gui.add_image(np.zeros((1, 1, 4), np.uint8), label="North up", visible=False)
 
-    async def changed(_: object) -> None:
+    def changed() -> None:
         style = replace(
             state.now.style,
             overlay=None if overlay.value == _NONE else overlay.value,
             opacity=opacity.value,
             contrast=contrast.value,
         )
-        state.set(style=style, wanted=replace(state.now.wanted, deck=deck.value))
+        state.set(style=style)
+        state.want(deck=deck.value)
 
     def draw_overview() -> None:
         now = state.now
@@ -81,7 +85,7 @@ def add_overlay(gui: viser.GuiApi, state: State) -> Latest:
             overview.visible = bool(now.shown and now.style.overlay)
 
     for control in (overlay, opacity, contrast, deck):
-        control.on_update(changed)
+        control.on_update(at_once(changed))
     drawing = Latest(draw_overview)
     state.watch(("shown", "style"), drawing.request)
     state.watch(("locked",), lambda now: setattr(deck, "disabled", now.locked is not None))

@@ -1,77 +1,74 @@
-"""Saving the map, exporting it, and bringing in other people's files."""
+"""Saving the map, and exporting it. Both take the fusion that the controls showed at the press, and wait for it."""
 
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-import viser
-
-from roadvggt.errors import RoadError
+from roadvggt.errors import OtherDriveError
 from roadvggt.export import Format, export_map
-from roadvggt_view.desk import Desk, unused_path
-from roadvggt_view.panels.files import PathField
-from roadvggt_view.scene import draw_lines
-from roadvggt_view.state import State
+from roadvggt.settings import FusionSettings
+from roadvggt_view.actions import at_once
+from roadvggt_view.desk import unused_path
+from roadvggt_view.panels.files import PathField, Typed
+from roadvggt_view.session import Session
+
+_SAVE, _EXPORT = "Save map", "Export"
+_ENDINGS = {kind: "-cvat" if kind == "cvat" else f".{kind}" for kind in get_args(Format)}
 
 
-def add_save(gui: viser.GuiApi, state: State, desk: Desk) -> None:
-    folder = PathField(gui, state, "Folder", "-map")
-    button = folder.button("Save map", desk.save)
-    state.watch(("home",), lambda now: folder.suggest(now.home) if now.home else None)
-    state.watch(("shown",), lambda now: setattr(button, "disabled", not (now.shown and now.shown.final)))
+def add_save(session: Session) -> None:
+    state = session.state
+
+    def suggestion() -> Path:
+        return state.now.home or unused_path(state.now.title, "-map")
+
+    def save(settings: FusionSettings, path: Path, overwrite: bool = False) -> str | None:
+        try:
+            session.desk.save(path, settings, overwrite)
+        except OtherDriveError as error:
+            question = f"{error.problem} If it has annotations, it is kept in a folder inside the new map."
+            session.ask(
+                _SAVE, question, {"Replace it": partial(folder.run, partial(save, settings, overwrite=True), path)}
+            )
+            return ""
+        return None if settings == state.now.wanted else f"Saved to {path}, with the settings that it had then."
+
+    def press(typed: Typed, settings: FusionSettings) -> None:
+        folder.run(partial(save, settings), suggestion() if typed.is_suggestion else folder.path(typed))
+
+    folder = PathField(session, "Folder", suggestion)
+    button = folder.button(_SAVE, press, lambda: state.now.wanted)
+    session.watch(("home",), lambda _: folder.suggest_again())
+    session.watch(("wanted",), lambda _: folder.say(""))  # what is saved is no longer what is shown
+    session.watch(("shown",), lambda now: setattr(button, "disabled", not now.is_final))
 
 
-def add_exports(gui: viser.GuiApi, state: State, desk: Desk) -> None:
-    kind, target = gui.add_dropdown("Format", get_args(Format)), PathField(gui, state, "Export to", ".ply")
+def add_exports(session: Session) -> None:
+    state = session.state
+    menu = session.gui.add_dropdown("Format", get_args(Format))
+    target = PathField(session, "Export to", lambda: unused_path(state.now.title, _ENDINGS[menu.value]))
 
-    def export(path: Path) -> None:
-        if kind.value == "cvat":  # it is recorded in the map's folder, for the import
-            desk.edit(lambda work: export_map(work, "cvat", path))
+    def export(kind: Format, settings: FusionSettings, path: Path) -> None:
+        with session.desk.working(settings) as work:
+            if kind == "cvat":
+                session.desk.give_a_home(work)
+            export_map(work, kind, path)
+
+    def press(typed: Typed, kind: Format, settings: FusionSettings) -> None:
+        act = partial(export, kind, settings)
+        unused = unused_path(state.now.title, _ENDINGS[kind])
+        if kind == "cvat":  # a folder, which never replaces anything
+            target.run(act, unused if typed.is_suggestion else target.path(typed))
         else:
-            export_map(desk.workspace(), kind.value, path)
+            target.write(_EXPORT, typed, kind, unused, act)
 
-    @kind.on_update
-    async def _(_: object) -> None:
-        target.suggest(unused_path(state.now.title, "-cvat" if kind.value == "cvat" else f".{kind.value}"))
+    def change_ending() -> None:
+        typed = target.typed()
+        for ending in _ENDINGS.values():
+            if typed.text.lower().endswith(ending) and not typed.is_suggestion:
+                target.field.value = typed.text[: -len(ending)] + _ENDINGS[menu.value]
+        target.suggest_again()
 
-    target.button("Export", export)
-
-
-def add_imports(server: viser.ViserServer, state: State, desk: Desk) -> None:
-    gui = server.gui
-
-    def from_cvat(path: Path) -> str:
-        from roadvggt.export.cvat.importing import import_cvat
-
-        if state.now.home is None:
-            raise RoadError("Open the map that was exported, with --map.")
-        return f"{desk.edit(lambda work: import_cvat(work, path)).summary}."
-
-    def overlay(lines: list[np.ndarray]) -> str:
-        rasters = desk.workspace().rasters
-        points = rasters.on_ground(np.concatenate(lines)) - rasters.surface.origin if lines else np.empty((0, 3))
-        draw_lines(
-            server.scene,
-            "/overlay",
-            np.split(points, np.cumsum([len(line) for line in lines])[:-1].astype(int)),
-            (255, 120, 255),
-        )
-        return f"{len(lines)} lines overlaid."
-
-    def from_geojson(path: Path) -> str:
-        from roadvggt.vectors.overlays import read_geojson
-
-        return overlay(read_geojson(path, state.road().road))
-
-    def from_hd_map(_: object) -> None:
-        from roadvggt.vectors.hd_map import read_hd_map
-
-        source.say(overlay(read_hd_map(state.road().road, desk.sources().log.root)))
-
-    source = PathField(gui, state, "Read from")
-    source.button("Import from CVAT", from_cvat)
-    source.button("Overlay GeoJSON", from_geojson)
-    hd_map = gui.add_button("Overlay nuScenes HD map")
-    hd_map.on_click(state.action("The HD map", from_hd_map))
-    gui.add_button("Remove overlay", color="gray").on_click(state.action("The overlay", lambda _: overlay([])))
-    state.watch(("log",), lambda now: setattr(hd_map, "visible", now.log is not None and now.log.format == "nuscenes"))
+    menu.on_update(at_once(change_ending))
+    target.button(_EXPORT, press, menu, lambda: state.now.wanted)
+    session.watch(("wanted", "features"), lambda _: target.say(""))

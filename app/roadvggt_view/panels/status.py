@@ -1,9 +1,10 @@
-"""The scene list, the status line, progress and errors."""
+"""The scene list, the status line and progress."""
 
 from collections.abc import Callable
 
 import viser
 
+from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
 from roadvggt_view.state import Snapshot, State
 from roadvggt_view.worker import Worker
@@ -11,13 +12,15 @@ from roadvggt_view.worker import Worker
 _NO_SCENE = "Choose a scene"
 
 
-def add_scene_list(gui: viser.GuiApi, scenes: list[str], chosen: str | None, choose: Callable[[str], None]) -> None:
-    menu = gui.add_dropdown("Scene", scenes if chosen else [_NO_SCENE, *scenes], initial_value=chosen)
+def add_scene_list(gui: viser.GuiApi, scenes: list[str], chosen: str, choose: Callable[[str], None]) -> None:
+    menu = gui.add_dropdown("Scene", scenes if chosen else [_NO_SCENE, *scenes], initial_value=chosen or None)
 
-    @menu.on_update
-    async def _(_: object) -> None:
+    def changed() -> None:
         if menu.value in scenes:
+            menu.options = tuple(scenes)
             choose(menu.value)
+
+    menu.on_update(at_once(changed))
 
 
 def _status(now: Snapshot) -> str:
@@ -38,8 +41,8 @@ def _news(now: Snapshot) -> str:
         lines.append(text.line("{}: {} of {}".format(*now.progress)))
     elif now.stopped:
         lines.append(text.line("Stopped."))
-    if now.error:
-        lines.append(text.line(now.error, text.ERROR))
+    if now.notice:
+        lines.append(text.line(now.notice, text.WARNING))
     return text.box("".join(lines)) if lines else ""
 
 
@@ -52,15 +55,13 @@ def add_progress(gui: viser.GuiApi, state: State, worker: Worker) -> None:
     """These come and go, so they sit below the controls, which must not jump under a dragging finger."""
     news, bar = gui.add_html(""), gui.add_progress_bar(0)
     cancel, resume = gui.add_button("Cancel", color="gray"), gui.add_button("Resume")
-    dismiss = gui.add_button("Dismiss error", color="gray")
     cancel.on_click(lambda _: worker.cancel())
     resume.on_click(lambda _: worker.start())
-    dismiss.on_click(lambda _: state.set(error=None))
 
     def redraw(now: Snapshot) -> None:
         news.content = _news(now)
         bar.visible = cancel.visible = now.progress is not None
         bar.value = 100 * now.progress[1] / max(now.progress[2], 1) if now.progress else 0
-        resume.visible, dismiss.visible = now.stopped, now.error is not None
+        resume.visible = now.stopped
 
-    state.watch(("shown", "progress", "stopped", "error"), redraw)
+    state.watch(("shown", "progress", "stopped", "notice"), redraw)

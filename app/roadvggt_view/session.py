@@ -1,0 +1,124 @@
+"""What belongs to one browser alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import viser
+
+from roadvggt.maps.review import Rank
+from roadvggt.maps.workspace import Workspace
+from roadvggt.vectors.feature import Kind
+from roadvggt.vectors.undo import UndoStack
+from roadvggt_view.actions import Actions, at_once
+from roadvggt_view.desk import Desk
+from roadvggt_view.panels import text
+from roadvggt_view.state import Redraw, Snapshot, State
+
+Result = TypeVar("Result")
+OWN_NODES = "/own"
+"""The parent of what a session draws in its browser's scene."""
+
+
+@dataclass
+class UnderWay:
+    """What one browser has under way in one scene. Points are in the world."""
+
+    selected: str | None = None
+    drawn_kind: Kind = "line"
+    drawn: list[np.ndarray] = field(default_factory=list)
+    measured: list[np.ndarray] = field(default_factory=list)
+    review_ranks: dict[str, Rank] = field(default_factory=dict)
+    """For each review list, the rank of the last stop."""
+    undo_stack: UndoStack = field(default_factory=UndoStack)
+
+
+@dataclass
+class Browser:
+    """It outlasts a change of scene, and a reload of the page."""
+
+    token: str
+    tool: str = "Inspect"
+    shows_vectors: bool = False
+    under_way: dict[str, UnderWay] = field(default_factory=lambda: defaultdict(UnderWay))
+    """By the scene's title."""
+
+
+class Session:
+    """One connection's controls on one scene. They are made anew for the next, so nothing can carry over."""
+
+    def __init__(self, client: viser.ClientHandle, browser: Browser, state: State, desk: Desk, order: float) -> None:
+        """`order` places its messages among the shared controls."""
+        self.client = client
+        self.gui = client.gui
+        self.browser = browser
+        self.state = state
+        self.desk = desk
+        self.under_way = browser.under_way[state.now.title]
+        self.actions = Actions(self._show_messages)
+        self._closing = ExitStack()
+        self._closing.callback(client.gui.reset)
+        self._closing.callback(client.scene.add_frame(OWN_NODES, show_axes=False).remove)
+
+        with self.gui.add_folder(None, order=order):
+            self._messages = self.gui.add_html("")
+            self._dismiss = self.gui.add_button("Dismiss error", color="gray", visible=False)
+        self._dismiss.on_click(at_once(self._dismiss_errors))
+        self._was_final = state.now.is_final
+        self.watch(("errors", "browsers"), lambda _: self._show_messages())
+        self.watch(("shown",), self._forget_errors_of_waiting)
+
+    def watch(self, names: tuple[str, ...], redraw: Redraw) -> None:
+        self.on_close(self.state.watch(names, redraw))
+
+    def on_close(self, callback: Callable[[], object]) -> None:
+        self._closing.callback(callback)
+
+    def edit(self, change: Callable[[Workspace], Result]) -> Result:
+        """Change the annotations, as a step of this browser's own undo."""
+        return self.desk.edit(change, self.under_way.undo_stack)
+
+    def ask(
+        self, doing: str, question: str, answers: Mapping[str, Callable[[], object]], decline: str = "Cancel"
+    ) -> None:
+        """Put a question to this browser's user. The chosen answer runs as an action."""
+
+        def answer(act: Callable[[], object] | None) -> None:
+            modal.close()
+            if act:
+                self.actions.submit(doing, act)
+
+        with self.gui.add_modal(doing) as modal:
+            self.gui.add_html(text.box(text.line(question)))
+            for label, act in answers.items():
+                self.gui.add_button(label).on_click(at_once(partial(answer, act)))
+            self.gui.add_button(decline, color="gray").on_click(at_once(partial(answer, None)))
+
+    def close(self) -> None:
+        """Finish what was pressed, and take the controls away."""
+        self.actions.close()
+        self._closing.close()
+
+    def _forget_errors_of_waiting(self, now: Snapshot) -> None:
+        if now.is_final and not self._was_final:
+            self.actions.clear_errors(failed_writes=False)
+        self._was_final = now.is_final
+
+    def _dismiss_errors(self) -> None:
+        self.state.set(errors={})
+        self.actions.clear_errors(failed_writes=True)
+
+    def _show_messages(self) -> None:
+        with self.state.lock:
+            now = self.state.now
+            errors = list(dict.fromkeys([*now.errors.values(), *self.actions.errors]))
+            lines = [text.line(error, text.ERROR) for error in errors]
+            if now.browsers > 1:
+                others = "1 other browser is" if now.browsers == 2 else f"{now.browsers - 1} other browsers are"
+                lines.insert(0, text.line(f"{others} connected.", text.WARNING))
+            self._messages.content = text.box("".join(lines)) if lines else ""
+            self._dismiss.visible = bool(errors)

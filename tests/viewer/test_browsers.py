@@ -1,0 +1,174 @@
+"""Two browsers, a busy viewer, and a hasty hand."""
+
+import numpy as np
+import pytest
+from browser import until
+from clicking import annotating
+
+from roadvggt import Workspace
+from roadvggt.cli.main import main
+
+EDGE_LINE, CENTRE_LINE = (8, -3.52), (8, 0)
+
+
+@pytest.fixture
+def stored(own_map):
+    notes = Workspace(own_map).stored
+    return lambda: list(notes.features.values())
+
+
+def test_each_browser_has_its_own_selection_tool_points_and_undo(visit, join, own_map, short_street, stored):
+    app, a = visit(map=own_map)
+    b = join(app)
+    a.text("1 other browser is connected").wait_for()
+    click_a, click_b = annotating(a, short_street, "Edit"), annotating(b, short_street, "Edit")
+
+    click_a(*EDGE_LINE)
+    a.text("line, proposed").wait_for()
+    a.press("Move vertex")
+    click_a(*EDGE_LINE)
+    a.text("Click where it belongs").wait_for()
+    click_b(*CENTRE_LINE)
+    b.text("line, proposed").wait_for()
+    assert stored() == []
+    a.press("Reject")
+    (rejected,) = until(stored)
+    assert np.mean(short_street.coordinates(np.array(rejected.points))[1]) == pytest.approx(EDGE_LINE[1], abs=0.1)
+
+    a.choose("Click to", "Draw")
+    assert b.value("Click to") == "Edit"
+    b.choose("Click to", "Draw")
+    for along in (6, 10):
+        click_a(along, -2)
+        click_b(along, 1)
+    for page in (a, b):
+        page.text("2 points clicked").wait_for()
+        page.press("Finish")
+        page.text("0 points clicked").wait_for()
+    assert [f.shape.length for f in stored()[1:]] == pytest.approx([4, 4], abs=0.2)
+    a.press("Undo")
+    a.text("Undo step 2").wait_for()
+    assert short_street.coordinates(np.array(stored()[1].points))[1] == pytest.approx([1, 1], abs=0.1)
+
+    a.text("Everyone's steps").click()
+    a.choose("Edit or import", f"3: Draw {stored()[1].title}")
+    a.press("Undo this step")
+    until(lambda: stored() == [rejected])
+    b.page.close()
+    a.text("other browser").wait_for(state="detached")
+
+
+def test_a_reloaded_page_carries_on_and_shows_what_other_programs_do(visit, own_map, short_street, stored):
+    _, page = visit(map=own_map)
+    click = annotating(page, short_street, "Draw")
+    for place in ((6, 0), (9, 0)):
+        click(*place)
+    page.press("Finish")
+    click(6, 1)
+    page.text("1 points clicked").wait_for()
+    page.page.reload()
+    page.tab("Annotate")
+    page.text("1 points clicked").wait_for()
+    page.press("Undo")
+    until(lambda: not stored())
+    page.text(", 0 yours").wait_for()
+    main(["redo", "--map", str(own_map)])
+    page.text(", 1 yours").wait_for()
+
+
+def test_presses_that_wait_keep_their_values(visit, own_map, short_street, stored):
+    app, page = visit(map=own_map)
+    click = annotating(page, short_street, "Edit")
+    page.press("Next")
+    page.text(", proposed").wait_for()
+    with app._scene._desk.working():  # as during a long export
+        page.enter("Comment", "first")
+        for button in ("Accept", "Next", "Reject", "Next", "Accept", "Undo", "Redo"):
+            page.press(button)
+        page.page.wait_for_timeout(300)
+    page.text("Redo step 3").wait_for()
+    assert [(f.status, f.text) for f in stored()] == [("accepted", "first"), ("rejected", ""), ("accepted", "")]
+
+    click = annotating(page, short_street, "Draw")
+    page.choose("Draw", "note")
+    with app._scene._desk.working():
+        page.enter("Text", "one")
+        click(6, 0)
+        page.choose("Draw", "flag")
+        page.enter("Text", "two")
+        click(8, 0)
+        page.choose("Draw", "kerb")
+        page.enter("Text", "three")
+        for place in ((6, 1), (8, 1), (9, 1)):
+            click(*place)
+        for button in ("Back one", "Finish", "Discard"):
+            page.press(button)
+        page.tab("Film")
+        page.choose("Path", "Keyframes")
+        for seconds in (1, 3, 5):
+            page.enter("Seconds to it", seconds)
+            page.press("Add")
+        page.press("Remove last")
+        page.page.wait_for_timeout(300)
+    until(lambda: [keyframe.time_s for keyframe in app.state.now.keyframes] == [0, 3])
+    drawn = [(f.kind, f.text, len(f.points)) for f in stored()[3:]]
+    assert drawn == [("note", "one", 1), ("flag", "two", 1), ("kerb", "three", 2)]
+
+
+def test_the_form_follows_what_is_stored_and_saves_only_what_was_typed(visit, own_map, short_street, stored):
+    _, page = visit(map=own_map)
+    click = annotating(page, short_street, "Edit")
+    page.press("Reject")
+    until(lambda: page.errors() == ["Click a feature first."])
+    click(*EDGE_LINE)
+    page.text("line, proposed").wait_for()
+    until(lambda: not page.errors())
+
+    page.choose("Colour", "yellow")
+    page.press("Set attributes")
+    page.text("line, accepted").wait_for()
+    page.press("Undo")
+    until(lambda: page.value("Colour") == "white")
+    page.enter("Comment", "typed")
+    page.press("Accept")
+    (line,) = until(stored)
+    assert (line.color, line.text, line.status) == ("white", "typed", "accepted")
+
+    page.enter("Comment", "not yet saved")
+    Workspace(own_map).stored.set(line.id, pattern="dashed")
+    until(lambda: page.value("Pattern") == "dashed")
+    page.press("Set attributes")
+    until(lambda: stored() == [line.changed(pattern="dashed", text="not yet saved")])
+
+
+def test_a_double_click_is_one_click_and_nothing_carries_over_to_the_next_item(visit, own_map, short_street, stored):
+    app, page = visit(map=own_map)
+    click = annotating(page, short_street, "Draw")
+    page.choose("Draw", "note")
+    page.enter("Text", "once")
+    click(6, 0, times=2)
+    until(lambda: page.value("Text") == "")
+    click(6, 0)  # the second half of a slow one
+    page.choose("Draw", "line")
+    click(8, 0, times=2)
+    page.text("1 points clicked").wait_for()
+    page.press("Finish")
+    page.text("needs at least 2 points").wait_for()
+
+    page.choose("Draw", "crosswalk")
+    for place in ((11, 0), (8, 2), (11, 2)):
+        click(*place)
+    page.press("Finish")
+    page.text("would cross itself").wait_for()
+    page.press("Back one")
+    page.press("Finish")
+    page.text("0 points clicked").wait_for()
+    assert [(f.kind, f.text) for f in stored()] == [("note", "once"), ("crosswalk", "")]
+
+    page.choose("Click to", "Measure")
+    page.enter("Name", "lane")
+    for place in ((6, -1), (6, 1)):
+        click(*place)
+    page.press("Keep and start another")
+    until(lambda: page.value("Name") == "")
+    assert [measurement.name for measurement in app.state.now.measurements] == ["lane"]

@@ -1,0 +1,92 @@
+"""A second scene, and back to the first, on real drives."""
+
+import json
+
+import numpy as np
+from browser import until
+from clicking import click_at
+
+from roadvggt import Workspace
+from roadvggt.settings import FusionSettings, PredictionSettings
+
+
+def go_to(page, scene):
+    """Open a scene in the map view, and give a function that clicks the road so many metres ahead of the car."""
+    page.choose("Scene", scene)
+    until(lambda: page.app.state.now.title == scene and page.app.state.now.is_final, 180)
+    page.count(0.05)
+    page.tab("Drive")
+    page.press("Map")
+    until(lambda: page.app.state.now.map_views)
+    road = page.app.state.now.shown.road
+    page.tab("Annotate")
+    return lambda ahead_m: click_at(page, (np.array(road.survey.trajectory[0]) @ (ahead_m, 0, 0, 1))[:3] - road.origin)
+
+
+def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = {"prediction": PredictionSettings(frames=":4"), "fusion": FusionSettings(cameras_off=("CAM_BACK",))}
+    app, page = visit(log=real_data / "nuscenes", **settings)
+
+    click = go_to(page, "scene-0103")
+    assert app.state.now.shown.road.fusion_settings.cameras_off == ("CAM_BACK",)
+    click(12)
+    page.text("CAM_FRONT at").wait_for()
+    page.choose("Click to", "Measure")
+    click(10)
+    click(14)
+    page.press("Keep and start another")
+    page.text("1 kept").wait_for()
+    page.choose("Click to", "Draw")
+    click(10)
+    click(14)
+    page.press("Finish")
+    click(16)
+    page.text("1 points clicked").wait_for()
+    page.tab("Film")
+    page.choose("Path", "Keyframes")
+    page.press("Add")
+    page.tab("Files")
+    page.choose("Format", "geojson")
+    page.press("Save map")
+    page.text("Saved to").wait_for()
+    until(lambda: all(trial.score for trial in app.state.now.trials.values()))
+
+    click = go_to(page, "scene-0757")
+    page.text("this scene has no CAM_BACK").wait_for()
+    page.text("0 points clicked").wait_for()
+    page.choose("Click to", "Measure")
+    page.text("0 kept").wait_for()
+    page.choose("Click to", "Inspect")
+    assert not page.text("CAM_FRONT at").is_visible()
+    click(12)
+    page.text("CAM_FRONT at").wait_for()
+    page.tab("Compare")
+    page.text("--scene scene-0757").wait_for()
+    until(lambda: [trial.score is not None for trial in app.state.now.trials.values()] == [True])
+    assert app.state.now.keyframes == ()
+    page.tab("Files")
+    assert not page.text("Saved to").count()
+    assert (page.value("Format"), page.value("Export to")) == ("ply", str(tmp_path / "scene-0757.ply"))
+    page.choose("Format", "geojson")
+    page.page.get_by_role("button", name="Export", exact=True).last.click()
+    page.text("Saved to").wait_for()
+    assert json.loads((tmp_path / "scene-0757.geojson").read_text())["features"]
+    assert page.errors() == []
+
+    click = go_to(page, "scene-0103")
+    page.text(", 1 yours").wait_for()
+    page.choose("Click to", "Measure")
+    page.text("1 kept").wait_for()
+    page.choose("Click to", "Draw")
+    page.text("1 points clicked").wait_for()
+    click(18)
+    page.press("Finish")
+    page.text(", 2 yours").wait_for()
+    assert [path.name for path in tmp_path.glob("*-map")] == ["scene-0103-map"]
+    assert len(Workspace("scene-0103-map").stored.kept()) == 2
+    page.press("Undo")
+    page.press("Undo")
+    page.text(", 0 yours").wait_for()
+    assert len(app.state.now.keyframes) == 1
+    assert page.errors() == []
