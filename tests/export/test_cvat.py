@@ -221,6 +221,16 @@ def test_new_pieces_with_one_id_are_joined(task):
     assert patch.shape.area == pytest.approx(8)
 
 
+def test_an_area_that_crosses_a_border_twice_keeps_its_notch(own_map):
+    corners = [(20, -2), (22, -2), (22, 2), (21.2, 2), (21.2, -1), (20.8, -1), (20.8, 2), (20, 2)]
+    comb = Workspace(own_map).stored.add("paint", np.c_[corners, np.zeros(8)])
+    task = Task(own_map)
+    south, *_ = task.shapes(comb)
+    move(south, 0.1, int(np.linalg.norm(pixels(south) - (424, 20), axis=1).argmin()))
+    task.bring_back()
+    assert task.notes[comb.id].shape.area == pytest.approx(comb.shape.area - 0.05)
+
+
 def test_each_point_of_a_points_shape_is_a_flag(task):
     task.draw("points", "flag", [(9, 3), (10, 3), (11, 3)], text="check")
     task.bring_back()

@@ -16,7 +16,7 @@ from roadvggt.vectors.feature import AREAS, LINES, Points, as_points
 ROUNDING_PX = 0.02
 """CVAT's files give pixels to two decimals."""
 _LINE_GAP_M, _AREA_GAP_M = 3.0, 1.0  # pieces that are drawn by hand stop short of the border
-_BRIDGE_DEPTH_M = 0.3
+_BRIDGE_DEPTH_M = 0.1
 _LOOP_SHARE = 0.05  # of an area, that a slip of the hand may twist off
 
 Heights = Callable[[np.ndarray], np.ndarray]
@@ -81,18 +81,22 @@ def _chained(pieces: list[Piece]) -> np.ndarray:
 
 
 def _united(pieces: list[Piece]) -> np.ndarray:
-    shapes = [piece.shape for piece in pieces]
-    bridges = []
-    for one, other in combinations(shapes, 2):
+    whole = shapely.union_all([piece.shape for piece in pieces])
+    across_borders = [(one.shape, other.shape) for one, other in combinations(pieces, 2) if one.tile != other.tile]
+    for one, other in sorted(across_borders, key=lambda pair: shapely.distance(*pair)):
         gap = one.distance(other)
-        if 0 < gap <= _AREA_GAP_M:
+        are_joined = any((part & one).area and (part & other).area for part in _parts(whole))
+        if gap <= _AREA_GAP_M and not are_joined:
             reach_m = gap + _BRIDGE_DEPTH_M
-            bridges.append(((one & other.buffer(reach_m)) | (other & one.buffer(reach_m))).convex_hull)
-    whole = shapely.union_all(shapes + bridges)
-    largest = max(shapely.get_parts(shapely.get_parts(whole)), key=lambda part: part.area)
+            whole |= ((one & other.buffer(reach_m)) | (other & one.buffer(reach_m))).convex_hull
+    largest = max(_parts(whole), key=lambda part: part.area)
     if largest.area <= (1 - _LOOP_SHARE) * whole.area:
         raise RoadError("Its outline crosses itself, or encloses nothing.")
     return shapely.get_coordinates(largest.exterior)[:-1]
+
+
+def _parts(geometry: shapely.Geometry) -> list[shapely.Geometry]:
+    return shapely.get_parts(shapely.get_parts(geometry)).tolist()  # a collection may hold a multipolygon
 
 
 def _in_order_of(xy: np.ndarray, old_xy: np.ndarray, is_area: bool) -> np.ndarray:
