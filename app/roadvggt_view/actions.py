@@ -4,9 +4,8 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -34,55 +33,47 @@ def at_once(act: Callable[[], object]) -> Callback:
     return callback
 
 
-class Actions:
-    def __init__(self, show_errors: Callable[[], None]) -> None:
-        self._show_errors = show_errors
-        self._queue = ThreadPoolExecutor(1)
+class ActionQueue:
+    """It outlasts a reload of the page, so what was pressed is still done, and its errors are still shown."""
+
+    def __init__(self) -> None:
+        self.show_errors: Callable[[], None] | None = None
+        """Redraws the page's errors. Without a page they go to the terminal too."""
+        self._thread = ThreadPoolExecutor(1)
+        self._last: Future[None] | None = None
         self._failures: dict[str, _Failure] = {}
         self._lock = Lock()
-        self._closing = False
 
     @property
     def errors(self) -> list[str]:
         return [failure.message for failure in self._failures.values()]
 
-    def callback(self, doing: str, act: Callable[..., object], *inputs: Any) -> Callback:
-        """A callback that queues `act`, which may then wait while the user carries on.
-
-        So `act` must read no control itself. Its arguments are the `inputs`, which are controls or functions, as they
-        are at the press.
-        """
-
-        def press() -> None:
-            values = [source() if callable(source) else source.value for source in inputs]
-            self.submit(doing, partial(act, *values))
-
-        return at_once(press)
+    @property
+    def is_busy(self) -> bool:
+        return self._last is not None and not self._last.done()
 
     def submit(self, doing: str, act: Callable[[], object], *, by_user: bool = True) -> None:
-        with suppress(RuntimeError):  # its page or its scene has gone
-            self._queue.submit(self._run, doing, act, time.monotonic() if by_user else 0)
+        with self._lock, suppress(RuntimeError):  # the viewer has stopped
+            self._last = self._thread.submit(self._run, doing, act, time.monotonic() if by_user else 0)
 
     def clear_errors(self, *, failed_writes: bool) -> None:
         self._keep_failures(lambda _, failure: failure.is_failed_write and not failed_writes)
 
     def close(self) -> None:
-        """Finish what was pressed."""
-        self._closing = True
-        self._queue.shutdown()
+        self._thread.shutdown()
 
     def _run(self, doing: str, act: Callable[[], object], pressed_at_s: float) -> None:
         try:
             act()
         except Exception as error:
+            failure = _Failure(describe(doing, error), time.monotonic(), isinstance(error, WriteError))
             if not isinstance(error, RoadError):
                 traceback.print_exc()
-            elif self._closing:  # no page will show it
-                print(f"Error: {error}", file=sys.stderr)
+            elif self.show_errors is None:
+                print(f"{doing} was not done. {failure.message}", file=sys.stderr)
             with self._lock:
-                failure = _Failure(describe(doing, error), time.monotonic(), isinstance(error, WriteError))
                 self._failures = self._failures | {doing: failure}
-            self._show_errors()
+            self._show()
         else:
             # An error goes once its user has seen it and moved on. A failed write stays until one like it succeeds.
             self._keep_failures(
@@ -94,4 +85,8 @@ class Actions:
             before = self._failures
             self._failures = {job: failure for job, failure in before.items() if keeps(job, failure)}
         if len(self._failures) != len(before):
-            self._show_errors()
+            self._show()
+
+    def _show(self) -> None:
+        if show_errors := self.show_errors:
+            show_errors()

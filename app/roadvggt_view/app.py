@@ -1,6 +1,7 @@
 """The viewer: its scenes, of which one is open, and the browsers that are connected."""
 
 import secrets
+import sys
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -60,9 +61,11 @@ class App:
         return self._scene.state
 
     def close(self) -> None:
-        """Stop the threads, letting a save finish."""
+        """Stop the threads, letting what was pressed finish unless it waits for inference."""
         self._scene.worker.cancel()
         self._changes.shutdown()
+        for browser in self._browsers.values():
+            browser.actions.show_errors = None
         self._scene.leave()
         self._scene.release()
         for thread in self._releasing.values():
@@ -71,6 +74,9 @@ class App:
             if video := state.now.video:
                 video.cancel.set()
                 video.thread.join()
+                print(f"{state.now.title}: {state.now.video_outcome}", file=sys.stderr)
+        for browser in (*self._browsers.values(), *self._departed):
+            browser.actions.close()
         self._stream.close()
 
     def _queue(self, change: Callable[..., None], *arguments: object) -> None:

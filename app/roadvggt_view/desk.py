@@ -59,9 +59,14 @@ class Desk:
         road = self._road_at(settings) if settings else None
         with self._lock:
             road = road or self._state.road().road
-            if self._work is None:
-                now = self._state.now
-                self._work = Workspace(now.home or Path(self._nowhere.name), now.log, road)
+            now = self._state.now
+            self._work = self._work or Workspace(now.home or Path(self._nowhere.name), now.log, road)
+            if now.home and not self._work.is_in_its_folder():
+                self._work = Workspace(self._nowhere.name, now.log, road)
+                notice = (
+                    f"{now.home} was moved or replaced, with its annotations. Your next change starts a new folder."
+                )
+                self._state.set(home=None, notice=notice)
             self._work.show(road)
             yield self._work
 
@@ -71,17 +76,18 @@ class Desk:
         with self.working() as work:
             return work.sources
 
-    def save(self, folder: Path, settings: FusionSettings, overwrite: bool = False) -> None:
-        """Write the map and its annotations there, and carry on there."""
+    def save(self, folder: Path, settings: FusionSettings, overwrite: bool = False) -> Path | None:
+        """As `Workspace.save`."""
         with self.working(settings) as work:
-            work.save(folder, overwrite=overwrite)
-            self._state.set(home=folder)
+            kept_in = work.save(folder, overwrite=overwrite)
+            self._state.set(home=folder, notice="")
+            return kept_in
 
     def give_a_home(self, work: Workspace) -> None:
         """Annotations and hand-overs live in a map folder, so a road that has none is saved to a new one."""
         if self._state.now.home is None:
             work.save(unused_path(self._state.now.title, "-map"))
-            self._state.set(home=work.folder)
+            self._state.set(home=work.folder, notice="")
 
     def edit(self, change: Callable[[Workspace], Result], undo_stack: UndoStack) -> Result:
         with self.working() as work:

@@ -1,10 +1,12 @@
 """The scene that is open: its background work, its shared controls, and a session for each browser."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import viser
 
+from roadvggt_view.actions import ActionQueue
 from roadvggt_view.desk import Desk
 from roadvggt_view.panels.annotate import AnnotatePanel
 from roadvggt_view.panels.compare import Switches, add_comparison, add_pin
@@ -25,6 +27,7 @@ from roadvggt_view.worker import Worker
 _TABS = ("Drive", "Rasters", "Annotate", "Compare", "Film", "Files", "Info")
 # Controls are sorted by these. The scene list, which is made first, has a small number of viser's own.
 _HEAD_ORDER, _MESSAGES_ORDER, _TABS_ORDER = 1e9, 2e9, 3e9
+_POLL_S = 0.01
 
 
 class Layout:
@@ -42,8 +45,15 @@ class OpenScene:
         self.worker = worker
         self._layout = layout
         self._desk = Desk(state, worker.road_at)
+        self._queues: set[ActionQueue] = set()
+        """Of every browser that has been here. One that has gone may still have something to finish."""
         self._sessions: dict[viser.ClientHandle, Session] = {}
 
+        with layout.server.atomic():  # a folder that the page first sees empty may stay folded up
+            self._add_shared_controls()
+
+    def _add_shared_controls(self) -> None:
+        state, worker, layout = self.state, self.worker, self._layout
         gui = layout.server.gui
         self._folders = [gui.add_folder(None, order=_HEAD_ORDER)]
         with self._folders[0]:
@@ -73,6 +83,11 @@ class OpenScene:
         self.state.set(browsers=len(self._sessions))
         self._drive.welcome(client)
         session.on_close(lambda: self._drive.forget(client))
+        self._queues.add(browser.actions)
+        with client.atomic():
+            self._add_own_controls(session)
+
+    def _add_own_controls(self, session: Session) -> None:
         tabs = self._layout.tabs
         with tabs["Annotate"]:
             AnnotatePanel(session, self._drive)
@@ -93,8 +108,12 @@ class OpenScene:
 
     def leave(self) -> None:
         """Finish what was pressed in this scene, and take its controls out of the page."""
+        if any(queue.is_busy for queue in self._queues):
+            self.state.set(notice="This scene closes once what was pressed in it is done.")
+            self._wait_for_actions()
         for client in list(self._sessions):
             self.part(client)
+        self._wait_for_actions()
         self.state.stop_watchers()
         self.worker.stop()
         self._overview.close()
@@ -102,10 +121,14 @@ class OpenScene:
         for folder in self._folders:
             folder.remove()
 
+    def _wait_for_actions(self) -> None:
+        while any(queue.is_busy for queue in self._queues):
+            time.sleep(_POLL_S)
+
     def release(self) -> None:
         """Wait for the background work to stop, and let go of the road. What users have made stays in the state."""
         for part in (self.worker, self._scoring, self._desk):
             part.close()
         self.state.focus = None
         self.state.set(shown=None, preview=None, pinned=None, comparison="Current", log=None, features=())
-        self.state.set(progress=None, stopped=False, fusing=False, errors={})
+        self.state.set(progress=None, stopped=False, fusing=False, errors={}, notice="")

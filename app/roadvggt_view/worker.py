@@ -93,7 +93,7 @@ class Worker:
             if self._predictions and self._predictions.final:
                 return self._fused(self._predictions, settings, lambda: None)
             if now.progress is None:
-                raise RoadError("The map has not been fused at these settings. Press Resume, or set them back.")
+                raise RoadError("Inference was stopped before the map could be fused at these settings.")
             time.sleep(_POLL_S)  # a saved map's predictions are being rebuilt
 
     def shown_at(self, settings: FusionSettings) -> Shown:

@@ -30,8 +30,8 @@ class DriveIdentity(msgspec.Struct, frozen=True):
     format: str
     scene: str
     track: Annotated[Track, msgspec.Meta(min_length=1)]
-    pictures: dict[str, str] = {}
-    """The SHA-256 of a few pictures' files, by camera and time."""
+    pictures: list[str] = []
+    """The SHA-256 of a few pictures' files."""
 
     @classmethod
     def of(cls, log: Log) -> "DriveIdentity":
@@ -47,18 +47,18 @@ class DriveIdentity(msgspec.Struct, frozen=True):
         if not len(apart_m):
             return "different"
 
-        in_both = self.pictures.keys() & other.pictures.keys()
-        if any(self.pictures[name] == other.pictures[name] for name in in_both):
+        if self.track[0][0] > _CALENDAR_S and apart_m.max() < _REFINED_M:  # the same place at the same moment
+            return "same"
+        if set(self.pictures) & set(other.pictures):
             return "same" if same_log or np.median(apart_m) < _CORRECTED_M else "different"
-        if in_both:  # with the very same poses, the pictures may only have been blurred or saved again
+        if self.pictures and other.pictures:  # with the very same poses, they may only have been blurred or saved again
             return "unsure" if apart_m.max() < _UNCHANGED_M else "different"
 
         if same_log:
             return "same" if np.median(apart_m) < _CORRECTED_M else "unsure"
         if np.median(apart_m) > _CORRECTED_M:
             return "different"
-        named_alike = self.scene == other.scene or self.track[0][0] > _CALENDAR_S
-        return "same" if named_alike and apart_m.max() < _REFINED_M else "unsure"
+        return "same" if self.scene == other.scene and apart_m.max() < _REFINED_M else "unsure"
 
 
 def track_of(times_s: list[float], trajectory: ArrayLike) -> Track:
@@ -76,12 +76,15 @@ def _distances_m(one: DriveIdentity, other: DriveIdentity) -> np.ndarray:
     return np.hypot(east, north)[(times >= other_times[0]) & (times <= other_times[-1])]
 
 
-def _sampled_pictures(log: Log) -> dict[str, str]:
-    """Pictures are chosen by a hash of their names, so a log that gains or loses frames keeps most of its sample."""
-    files = {f"{view.camera} {view.time_s:.3f}": view.path for view in log.views if view.embedded is None}
-    chosen = sorted(files, key=lambda name: hashlib.sha256(name.encode()).digest())[:_SAMPLED_PICTURES]
-    hashes = {}
-    for name in chosen:
-        with suppress(OSError), files[name].open("rb") as file:  # an unreadable picture costs only itself
-            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+def _sampled_pictures(log: Log) -> list[str]:
+    """They are chosen by a hash of their sizes, so a log whose frames are renamed or cut keeps most of its sample."""
+    ranks = {}
+    for view in log.views:
+        if view.embedded is None:
+            with suppress(OSError):  # an unreadable picture costs only itself
+                ranks[view.path] = hashlib.sha256(str(view.path.stat().st_size).encode()).digest()
+    hashes = []
+    for path in sorted(ranks, key=ranks.__getitem__)[:_SAMPLED_PICTURES]:
+        with suppress(OSError), path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
     return hashes

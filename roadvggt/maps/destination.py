@@ -12,7 +12,7 @@ from roadvggt.logs.identity import DriveIdentity, track_of
 from roadvggt.maps.manifest import MANIFEST, read_manifest
 from roadvggt.predict.prediction import Matrix
 from roadvggt.runtime.atomic import SetAside, complete_stopped_write
-from roadvggt.vectors.history import USERS_WORK
+from roadvggt.vectors.history import USERS_WORK, Journal
 
 IDENTITY = "drive-identity.json"
 _RASTERS = ("rgb", "semantic", "elevation", "views", "footprint", "disagreement")
@@ -37,12 +37,12 @@ def read_identity(folder: Path) -> DriveIdentity:
 
 
 def check_destination(
-    folder: Path, drive: DriveIdentity, overwrite: bool = False, *, vouched: bool = False
+    folder: Path, drive: DriveIdentity, overwrite: bool = False, *, vouched: DriveIdentity | None = None
 ) -> SetAside | None:
     """Refuse a place where saving would fail, or replace another drive's map or files that are not a map's.
 
     With `overwrite` another drive's map may go. If anyone has worked on it, this returns where it is to be kept.
-    `vouched` says that the user has opened the folder's map with this drive's log, which settles any doubt.
+    `vouched` is the record of a map that the user has opened with this drive's log, which settles any doubt.
     """
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -54,14 +54,16 @@ def check_destination(
                 raise RoadError(
                     f"{folder}: is not a map folder, and saving would replace its {name}. Choose another folder."
                 )
+        Journal(folder).read()  # it refuses another program's annotations.json
         return None
 
     source = read_manifest(folder).source
     try:
-        likeness = read_identity(folder).compare(drive)
+        earlier = read_identity(folder)
+        likeness = "same" if earlier == vouched else earlier.compare(drive)
     except RoadError:  # the map there is damaged, and making it again must be possible
         likeness = "same" if (source.path, source.scene) == (drive.path, drive.scene) else "unsure"
-    if likeness == "same" or (likeness == "unsure" and vouched):
+    if likeness == "same":
         return None
     worked_on = any((folder / name).exists() for name in USERS_WORK)
     if not overwrite:

@@ -1,6 +1,6 @@
 """A saved map opened for work: its rasters, its vectors, and what users have done to them."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from roadvggt.errors import RoadError
@@ -11,17 +11,16 @@ from roadvggt.maps.manifest import MANIFEST
 from roadvggt.maps.road import RoadMap, open_map
 from roadvggt.maps.sources import Sources, source_log
 from roadvggt.render.rasters import Rasters
-from roadvggt.runtime.atomic import SetAside
+from roadvggt.runtime.atomic import SetAside, read_consistently
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.corrections import corrected
 from roadvggt.vectors.extract import extract
-from roadvggt.vectors.history import ANNOTATIONS
+from roadvggt.vectors.history import ANNOTATIONS, HISTORY
 from roadvggt.vectors.transfer import copy_files, merge_into
 
 
-def _check_still_holds(drive: DriveIdentity, folder: Path) -> None:
-    if (folder / MANIFEST).exists() and read_identity(folder).compare(drive) == "different":
-        raise RoadError(f"{folder}: now holds the map of another drive, so the change was not saved.")
+def _drive_in(folder: Path) -> DriveIdentity | None:
+    return read_consistently(folder, MANIFEST, lambda: read_identity(folder) if (folder / MANIFEST).exists() else None)
 
 
 class Workspace:
@@ -32,7 +31,11 @@ class Workspace:
         """
         self._log = log
         self.road = road or open_map(folder)
-        self.stored = Annotations(Path(folder), self.road.anchors, partial(_check_still_holds, self.road.identity))
+        drive = _drive_in(Path(folder))
+        self._had_map = drive is not None
+        self._vouched = drive if drive and drive.compare(self.road.identity) == "unsure" else None
+        """The folder's record of its drive, where only the user's word ties it to `road`."""
+        self.stored = Annotations(Path(folder), self.road.anchors, self._check_folder)
         """The annotations, with no proposals until `annotations` has been asked for."""
         self._corrected: tuple[object, Rasters] | None = None
         self._proposed_from: Rasters | None = None
@@ -49,29 +52,44 @@ class Workspace:
             self.stored.follow(road.anchors, [])
             self.__dict__.pop("sources", None)
 
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path | None:
         """Write the map with its annotations, their history and its hand-overs to a folder, and carry on there.
 
-        Annotations of the same drive that are there already are merged with ours. Another drive needs `overwrite`.
+        Annotations of the same drive that are there already are merged with ours. Another drive needs `overwrite`, and
+        if it was annotated this returns where it is kept.
         """
         folder = Path(folder)
         is_own = folder.resolve() == self.folder.resolve()
-        check = partial(check_destination, folder, self.road.identity, overwrite, vouched=is_own)
+        vouched = self._vouched if is_own else None
+        aside = check_destination(folder, self.road.identity, overwrite, vouched=vouched)
         needs_merging = False
 
         def before_publishing(draft: Path) -> SetAside | None:
-            nonlocal needs_merging
-            aside = check()
+            nonlocal aside, needs_merging
+            aside = check_destination(folder, self.road.identity, overwrite, vouched=vouched)
             if not is_own:
-                needs_merging = aside is None and (folder / ANNOTATIONS).exists()
+                self._check_folder()
+                needs_merging = aside is None and any((folder / name).exists() for name in (ANNOTATIONS, HISTORY))
                 copy_files(self.folder, draft, only_handovers=needs_merging)
             return aside
 
-        check()
         self.road.write(folder, before_publishing)
         if needs_merging:
             merge_into(Annotations(folder, self.road.anchors), self.stored)
         self.stored.move_to(folder)
+        self._had_map = True
+        return folder / aside.into if aside else None
+
+    def is_in_its_folder(self) -> bool:
+        """False once the folder has been moved, or given to another drive."""
+        drive = _drive_in(self.folder)
+        if drive is None:
+            return not self._had_map
+        return drive == self._vouched or drive.compare(self.road.identity) == "same"
+
+    def _check_folder(self) -> None:
+        if not self.is_in_its_folder():
+            raise RoadError(f"{self.folder}: has been moved, or now holds the map of another drive. Nothing was saved.")
 
     @property
     def rasters(self) -> Rasters:

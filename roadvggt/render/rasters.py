@@ -106,11 +106,14 @@ class Rasters:
                 return points[under[0]] + (0, 0, depths[under[0]])
         return None
 
+    @cached_property
+    def _sample_tree(self) -> KDTree:
+        return KDTree(self.surface.sample.values.numpy()[:, :2])
+
     def on_ground(self, world_xy: np.ndarray) -> np.ndarray:
         """[N,3] world points. Where the ground was not seen they take the height of the nearest that was."""
         xy = world_xy - self.surface.origin[:2]
         heights = self.heights.at(xy)
         if (unseen := np.isnan(heights)).any():
-            some = self.surface.sample.values.numpy()
-            heights[unseen] = some[KDTree(some[:, :2]).query(xy[unseen])[1], Z]
+            heights[unseen] = self.surface.sample.values.numpy()[self._sample_tree.query(xy[unseen])[1], Z]
         return np.c_[world_xy, heights + self.surface.origin[2]]

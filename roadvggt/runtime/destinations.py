@@ -58,8 +58,18 @@ def check_export(path: Path, kind: str) -> None:
 @contextmanager
 def export_file(path: Path, kind: str) -> Iterator[Path]:
     """Yield a path to write a file of one of `FILE_FORMATS` to, which appears at `path` once it is whole."""
+
+    def file_there() -> int | None:
+        return path.stat().st_ino if path.exists() else None
+
+    def refuse_newcomer(_: Path) -> None:
+        if file_there() not in (earlier, None):
+            raise RoadError(f"{path}: was written by something else meanwhile, and is left as it is.")
+        check_export(path, kind)
+
     check_export(path, kind)
-    with write_atomically(path, lambda _: check_export(path, kind)) as draft:
+    earlier = file_there()
+    with write_atomically(path, refuse_newcomer) as draft:
         yield draft
 
 

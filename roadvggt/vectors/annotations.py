@@ -16,7 +16,7 @@ from roadvggt.runtime.atomic import locked
 from roadvggt.runtime.fingerprint import file_stamp
 from roadvggt.vectors import lines
 from roadvggt.vectors.anchors import Anchored, Anchors
-from roadvggt.vectors.claims import Claim, Proposals
+from roadvggt.vectors.claims import Claim, Proposals, is_rest
 from roadvggt.vectors.feature import AREAS, FIELDS, Feature, Kind, as_points, new_id
 from roadvggt.vectors.history import ANNOTATIONS, Change, Entry, Journal, Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, same_points
@@ -38,7 +38,7 @@ class Edit(NamedTuple):
 class Annotations:
     """Only what a user has touched is stored. Everything else is proposed afresh from the map."""
 
-    def __init__(self, folder: Path, anchors: Anchors, check_folder: Callable[[Path], None] = lambda _: None) -> None:
+    def __init__(self, folder: Path, anchors: Anchors, check_folder: Callable[[], None] = lambda: None) -> None:
         """`check_folder` is called before each write, and may raise to refuse it."""
         self.undo_stack = UndoStack()
         """Whose steps `undo` and `redo` go through. A program with several editors sets it before each edit."""
@@ -84,7 +84,7 @@ class Annotations:
         return self._journal.steps()
 
     def __getitem__(self, identity: str) -> Feature:
-        if feature := self.features.get(identity):
+        if feature := self.features.get(identity) or self._paint_rest(identity):
             return feature
         reason = "It has been deleted." if identity in self._claims else "It may have been replaced since you saw it."
         raise RoadError(f"No feature has the id {identity!r}. {reason}")
@@ -93,6 +93,9 @@ class Annotations:
         """What exports hold: all but the rejected, and the paint of rejected lines."""
         features = [feature for feature in self.features.values() if feature.status != "rejected"]
         return without_refused_paint(features, list(self._claims.values()))
+
+    def _paint_rest(self, identity: str) -> Feature | None:
+        return next((feature for feature in self.kept() if feature.id == identity), None) if is_rest(identity) else None
 
     def corrections(self) -> list[Feature]:
         return [f for f in self.features.values() if f.kind == "correction" and f.status != "rejected"]
@@ -176,7 +179,7 @@ class Annotations:
             first, second = lines.split(line, point)
             origin = self._claims[identity].origin if identity in self._claims else line
             edits = [Edit(identity, first, ("points",)), Edit(second.id, second, origin=origin)]
-            return Step(description=f"Split {line.title}", indivisible=True), edits
+            return Step(description=f"Split {line.title}", recut="split"), edits
 
         self.apply(plan)
 
@@ -190,7 +193,7 @@ class Annotations:
                 Edit(identity, joined, ("points",) if joined.text == first.text else ("points", "text")),
                 Edit(other, second.edited(status="deleted"), ("status",)),
             ]
-            return Step(description=f"Join {first.title} and {second.title}", indivisible=True), edits
+            return Step(description=f"Join {first.title} and {second.title}", recut="join"), edits
 
         self.apply(plan)
 
@@ -206,8 +209,9 @@ class Annotations:
         return step
 
     def _write(self, plan: Callable[[], tuple[Step, list[Edit]]]) -> Step | None:
+        self._check_folder()  # locking would make a folder that has gone
         with locked(self.folder):
-            self._check_folder(self.folder)
+            self._check_folder()
             self._read()
             step, edits = plan()
             step = msgspec.structs.replace(step, changes=list(map(self._change, edits)))
@@ -220,7 +224,7 @@ class Annotations:
 
     def _is_needless(self, step: Step) -> bool:
         """A verdict or value that stands already is still a step, so that it outlasts another editor's undo."""
-        if step.receipt or not step.is_edit:
+        if step.receipt or step.includes or not step.is_edit:
             return False
         if any(change.before != change.after for change in step.changes):
             return False
@@ -234,7 +238,7 @@ class Annotations:
         if edit.feature is None:
             return Change(edit.id, before, None, edit.fields)
         if before is None:
-            origin = edit.origin or self._features.get(edit.id)
+            origin = edit.origin or self._features.get(edit.id) or self._paint_rest(edit.id)
             after = Entry(self.anchors.tie(edit.feature), self.anchors.tie(origin) if origin else None)
         else:
             after = Entry(self._tied_like(edit.feature, before.now), before.was)
@@ -282,7 +286,8 @@ class Annotations:
             try:
                 return self._reversal(verb, chosen[-1], steps)
             except RoadError:
-                _remove(source, chosen[-1].id)  # or it would bar the way to the steps before it
+                if number is None:  # or it would bar the way to the steps before it
+                    _remove(source, chosen[-1].id)
                 raise
 
         if number is None and not source:

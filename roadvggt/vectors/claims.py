@@ -13,6 +13,16 @@ _ALONGSIDE_M = 3.0  # lines that only meet at a shallow angle share less than th
 _SHORTEST_REST_M = 1.5
 
 
+def rest_id(paint: Feature, rest: Feature) -> str:
+    """The id of what is left of a paint outline beside a rejected line. It holds while other rests are edited."""
+    middle = rest.shape.centroid
+    return f"{paint.id}@{middle.x:.1f},{middle.y:.1f}"
+
+
+def is_rest(identity: str) -> bool:
+    return "@" in identity
+
+
 class Claim(NamedTuple):
     """A stored feature, in the map's present world."""
 
@@ -41,6 +51,8 @@ class Proposals:
         covered: dict[int, shapely.Geometry] = {}
         for claim in claims:
             origin_id = claim.origin.id if claim.origin else ""
+            if is_rest(origin_id):  # it takes only its own part of an outline, and only from exports
+                continue
             if origin_id in whole_ids:
                 rests[whole_ids[origin_id]] = []
             elif origin_id in part_ids:

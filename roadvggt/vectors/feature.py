@@ -36,7 +36,7 @@ def new_id() -> str:
     return uuid.uuid4().hex[:12]
 
 
-def content_id(kind: Kind, points: Points) -> str:
+def content_id(kind: str, points: Points) -> str:
     """The id of a proposal. Stored annotations refer to these, so the same shape gives the same id in every release."""
     return hashlib.sha256(repr((kind, points)).encode()).hexdigest()[:12]
 
@@ -115,7 +115,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
             return as_points(np.c_[xy, vertices[tree.query(xy)[1], 2]])
 
         parts = shapely.get_parts(shapely.get_parts(geometry))  # a collection may hold a multipolygon
-        areas = shapely.multipolygons([part for part in parts if part.area])
+        areas = shapely.MultiPolygon([part for part in parts if part.area])
         parts = shapely.get_parts(shapely.set_precision(areas, 10**-_DECIMALS))  # so that rounding leaves them valid
         polygons = sorted((part for part in parts if part.area), key=lambda part: -part.area)
         return [self.changed(points=raised(p.exterior), holes=tuple(map(raised, p.interiors))) for p in polygons]

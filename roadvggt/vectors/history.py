@@ -6,6 +6,7 @@ stops between the two has changed nothing.
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -49,13 +50,16 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     id: str = ""
     """Copies of a map share the ids of the steps made before they parted."""
     time: datetime | None = None
-    indivisible: bool = False
-    """Half of it makes no sense, as with a split or a join."""
+    recut: Literal["", "split", "join"] = ""
+    """Its two changes make sense only together."""
     undoes: str = ""
     redoes: str = ""
     """The id of the step that this takes back, or puts back."""
+    task: str = ""
     receipt: str = ""
-    """For an import, the file in `HANDOVERS` that records what the task then held."""
+    """For an import: the id of its export, and the file in `HANDOVERS` that records what the task then held."""
+    includes: list[str] = []
+    """The ids of another folder's steps, whose effects this brought in."""
 
     @property
     def is_edit(self) -> bool:
@@ -90,11 +94,12 @@ class Journal:
         path = self.folder / ANNOTATIONS
         stored = _File(FORMAT_VERSION)
         if path.exists():
-            version = read_json(path, dict[str, msgspec.Raw]).get("format_version", b"null")
-            if msgspec.json.decode(version) != FORMAT_VERSION:
+            version = msgspec.json.decode(read_json(path, dict[str, msgspec.Raw]).get("format_version", b"null"))
+            if version is None:
+                raise RoadError(f"{path}: is not a file of RoadVGGT's annotations.")
+            if version != FORMAT_VERSION:
                 raise RoadError(
-                    f"{path}: has format version {bytes(version).decode()}, and this release reads {FORMAT_VERSION}. "
-                    "Upgrade RoadVGGT."
+                    f"{path}: has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade RoadVGGT."
                 )
             stored = read_json(path, _File)
         self.entries = {entry.now.feature.id: entry for entry in stored.entries}

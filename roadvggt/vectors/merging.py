@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,14 +38,16 @@ def merge(base: Feature, ours: Feature, theirs: Feature) -> Merged:
     """Our version, with what they changed since the version that both began from."""
     changed_by_us = changed_fields(base, ours)
     differing = changed_fields(ours, theirs)
-    values, conflicts = {}, []
+    values: dict[str, object] = {}
+    conflicts = []
     for name in changed_fields(base, theirs):
         if name not in differing:
             continue
         if name not in changed_by_us:
             values[name] = getattr(theirs, name)
-        elif name == "points" and (points := _merged_points(base, ours, theirs)):
-            values[name] = points
+        elif name == "points":
+            values[name], is_whole = _merged_points(base, ours, theirs)
+            conflicts += [] if is_whole else [name]
         else:
             conflicts.append(name)
     return Merged(ours.changed(**values), conflicts)
@@ -59,17 +60,24 @@ class _Hunk(NamedTuple):
     stop: int
     points: Points
 
+    def overlaps(self, other: "_Hunk") -> bool:
+        return self.start == other.start or (self.start < other.stop and other.start < self.stop)
 
-def _merged_points(base: Feature, ours: Feature, theirs: Feature) -> Points | None:
-    """None unless the two sides moved, added or removed different vertices, and the result is a valid shape."""
-    hunks = sorted({*_hunks(base.points, ours.points), *_hunks(base.points, theirs.points)})
-    if any(second.start < first.stop or second.start == first.start for first, second in pairwise(hunks)):
-        return None
+    def is_same(self, other: "_Hunk") -> bool:
+        return (self.start, self.stop) == (other.start, other.stop) and same_points(self.points, other.points)
+
+
+def _merged_points(base: Feature, ours: Feature, theirs: Feature) -> tuple[Points, bool]:
+    """Our outline with the vertices that only they moved, added or removed, and whether that is all that they did."""
+    own = list(_hunks(base.points, ours.points))
+    wanted = [hunk for hunk in _hunks(base.points, theirs.points) if not any(map(hunk.is_same, own))]
+    taken = [hunk for hunk in wanted if not any(map(hunk.overlaps, own))]
     points = list(base.points)
-    for start, stop, replacement in reversed(hunks):
+    for start, stop, replacement in sorted(own + taken, reverse=True):
         points[start:stop] = replacement
-    is_valid = len(points) >= fewest_points(ours.kind) and ours.changed(points=tuple(points)).has_valid_shape
-    return tuple(points) if is_valid else None
+    if len(points) < fewest_points(ours.kind) or not ours.changed(points=tuple(points)).has_valid_shape:
+        return ours.points, False
+    return tuple(points), len(taken) == len(wanted)
 
 
 def _hunks(base: Points, changed: Points) -> Iterator[_Hunk]:
@@ -77,5 +85,7 @@ def _hunks(base: Points, changed: Points) -> Iterator[_Hunk]:
     base_numbers = np.where(away_m <= SAME_PLACE_M, nearest, -1).tolist()
     matcher = SequenceMatcher(None, range(len(base)), base_numbers, autojunk=False)
     for action, start, stop, first, last in matcher.get_opcodes():
-        if action != "equal":
+        if action == "replace" and stop - start == last - first:  # each vertex was moved by itself
+            yield from (_Hunk(number, number + 1, (point,)) for number, point in enumerate(changed[first:last], start))
+        elif action != "equal":
             yield _Hunk(start, stop, changed[first:last])

@@ -2,12 +2,13 @@
 
 import shapely
 
-from roadvggt.vectors.claims import Claim
-from roadvggt.vectors.feature import Feature, content_id
+from roadvggt.vectors.claims import Claim, is_rest, rest_id
+from roadvggt.vectors.feature import Feature
 
 _FRINGE_M = 0.15  # how far a line's paint may lie outside its mean width
 _LEAST_OVERLAP_M = 0.5  # of a line in an outline that is its paint, and not just beside its end
 _SMALLEST_REST_M2 = 0.06
+_ROUNDING_M = 0.001
 
 
 def without_refused_paint(features: list[Feature], claims: list[Claim]) -> list[Feature]:
@@ -20,16 +21,16 @@ def without_refused_paint(features: list[Feature], claims: list[Claim]) -> list[
         for claim in claims
         if claim.origin and claim.feature.kind == "line" and claim.feature.status in ("rejected", "deleted")
     ]
-    if not refused:
+    edited_rests = [claim.origin.shape for claim in claims if claim.origin and is_rest(claim.origin.id)]
+    if not refused and not edited_rests:
         return features
     refused_lines = _Lines(refused)
     kept_lines = _Lines([feature for feature in features if feature.kind == "line"])
-    stored_ids = {claim.feature.id for claim in claims}
+    spoken_for = shapely.union_all(shapely.buffer(edited_rests, _ROUNDING_M))
     result = []
     for feature in features:
         if feature.kind == "paint" and feature.status == "proposed":
-            rests = _rest_of(feature, refused_lines, kept_lines)
-            result += [rest for rest in rests if rest.id not in stored_ids]  # one may have been edited in CVAT
+            result += _rest_of(feature, refused_lines, kept_lines, spoken_for)
         else:
             result.append(feature)
     return result
@@ -50,16 +51,16 @@ class _Lines:
         return outline.intersection(shapely.union_all(strips))
 
 
-def _rest_of(paint: Feature, refused: _Lines, kept: _Lines) -> list[Feature]:
+def _rest_of(paint: Feature, refused: _Lines, kept: _Lines, spoken_for: shapely.Geometry) -> list[Feature]:
     outline = shapely.make_valid(paint.shape)
-    of_refused = refused.paint_within(outline)
-    if of_refused.is_empty:
-        return [paint]
-    of_kept = kept.paint_within(outline)
-    if of_kept.is_empty and of_refused.area >= outline.area / 2:
-        return []
-    lost = of_refused.difference(of_kept)
+    lost = refused.paint_within(outline)
+    if not lost.is_empty:
+        of_kept = kept.paint_within(outline)
+        if of_kept.is_empty and lost.area >= outline.area / 2:
+            return []
+        lost = lost.difference(of_kept)
+    lost = lost.union(outline.intersection(spoken_for))
     if lost.area < _SMALLEST_REST_M2:
         return [paint]
     rests = [rest for rest in paint.reshaped(outline.difference(lost)) if rest.shape.area >= _SMALLEST_REST_M2]
-    return [rest.changed(id=content_id(rest.kind, rest.points)) for rest in rests]
+    return [rest.changed(id=rest_id(paint, rest)) for rest in rests]

@@ -8,7 +8,7 @@ import numpy as np
 from roadvggt.geometry import transform
 from roadvggt.vectors.annotations import Annotations, Edit, edits_between
 from roadvggt.vectors.feature import Feature, as_points, new_id
-from roadvggt.vectors.history import HANDOVERS, USERS_WORK, Change, Step
+from roadvggt.vectors.history import HANDOVERS, USERS_WORK, Change, Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, merge
 
 
@@ -27,34 +27,51 @@ def copy_files(folder: Path, draft: Path, *, only_handovers: bool = False) -> No
 def merge_into(target: Annotations, source: Annotations) -> None:
     """Bring what was done in one folder into another of the same drive, as one step that can be undone there.
 
-    Where both changed one field since they parted, the source wins, as it is what the user asked to save.
+    Where both changed one field since they parted, the source wins, as it is what the user asked to save. A rejection
+    or deletion in the target stands, since any edit of a proposal accepts it.
     """
+    description = f"Bring in the annotations of {source.folder.resolve()}"
 
     def plan() -> tuple[Step, list[Edit]]:
-        first_changes = _first_own_changes(target, source) | _first_own_changes(source, target)
+        new_steps = _steps_beyond(source, target)
+        source_changes = _first_changes(new_steps)
+        target_changes = _first_changes(_steps_beyond(target, source))
+        merges = [step for step in steps_in_force(target.history) if step.description == description]
+        brought_before = _first_changes(merges)
         edits: list[Edit] = []
-        for identity in source.claims | first_changes:
+        for identity in source.claims | source_changes:
             own, other = source.claims.get(identity), target.claims.get(identity)
-            base = None
-            if (change := first_changes.get(identity)) and change.before:
-                base = source.anchors.place(change.before.now)
+            if identity not in source_changes and identity in brought_before:
+                continue
+            change = source_changes.get(identity) or target_changes.get(identity)
+            base = source.anchors.place(change.before.now) if change and change.before else None
             if own and other:
                 base = base or (own.origin if own.origin and own.origin.id == identity else other.feature)
-                edits += edits_between(other.feature, merge(base, own.feature, other.feature).feature)
-            elif own and (base is None or changed_fields(base, own.feature)):
+                is_older = identity not in source_changes and identity in target_changes
+                winner, loser = (other, own) if is_older else (own, other)
+                merged = merge(base, winner.feature, loser.feature).feature
+                if merged.status == "accepted" and base.status == "proposed":
+                    merged = merged.changed(status=other.feature.status)
+                edits += edits_between(other.feature, merged)
+            elif own and (identity in source_changes or identity not in target_changes):
                 edits.append(Edit(identity, own.feature, origin=own.origin))
             elif other and base and not changed_fields(base, other.feature):  # the source has undone it
                 edits.append(Edit(identity, None))
-        return Step(description=f"Bring in the annotations of {source.folder}"), edits
+        includes = [step.id for step in new_steps]
+        return Step(description=description, includes=includes), edits
 
     target.apply(plan)
 
 
-def _first_own_changes(annotations: Annotations, other: Annotations) -> dict[str, Change]:
-    """For each feature, its first change that the other folder's history lacks."""
-    shared = {step.id for step in other.history}
-    own_steps = [step for step in annotations.history if step.id not in shared]
-    return {change.id: change for step in reversed(own_steps) for change in step.changes}
+def _steps_beyond(annotations: Annotations, other: Annotations) -> list[Step]:
+    """The steps that another folder has neither made nor brought in."""
+    known = {step.id for step in other.history}
+    known |= {identity for step in steps_in_force(other.history) for identity in step.includes}
+    return [step for step in annotations.history if step.id not in known]
+
+
+def _first_changes(steps: list[Step]) -> dict[str, Change]:
+    return {change.id: change for step in reversed(steps) for change in step.changes}
 
 
 def absorb(target: Annotations, sources: list[tuple[Annotations, np.ndarray]]) -> None:

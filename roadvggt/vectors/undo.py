@@ -6,7 +6,7 @@ field that someone set later keeps their value, and gets the right one when they
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from roadvggt.errors import RoadError
 from roadvggt.vectors.anchors import Anchors
@@ -36,6 +36,7 @@ class Replayed(NamedTuple):
 def replay(step: Step, steps: list[Step], anchors: Anchors) -> list[Replayed]:
     """The features of a step, once it is undone if it is in force, or else redone."""
     in_force = {other.id for other in steps_in_force(steps)}
+    _refuse_if_entangled(step, steps, in_force)
     wanted = {change.id for change in step.changes}
     edits_of = defaultdict(list)
     for other in steps:
@@ -53,15 +54,37 @@ def replay(step: Step, steps: list[Step], anchors: Anchors) -> list[Replayed]:
             for other, own in edits
             if other.number > step.number and other.id in in_force and set(own.fields) & set(change.fields)
         ]
-        if later and step.indivisible:
-            raise RoadError(
-                f"Step {step.number} ({step.description}) is left as it is, because step {later[-1].number} "
-                f"({later[-1].description}) builds on it. Undo that one first."
-            )
         effect = changed_fields(before, after) if before and after else change.fields
         overruled = later and not set(change.fields) <= set(effect)
         results.append(Replayed(change, before, after, later[-1] if overruled else None))
     return results
+
+
+def _refuse_if_entangled(step: Step, steps: list[Step], in_force: set[str]) -> None:
+    """Splits and joins make new lines out of old ones, and an import starts from the last of its task."""
+    fields_of = {change.id: set(change.fields) for change in step.changes}
+
+    def is_entangled(other: Step) -> bool:
+        shared = [change for change in other.changes if change.id in fields_of]
+        if other.recut:
+            return bool(shared)
+        if step.recut:
+            return any(set(change.fields) & (fields_of[change.id] | {"points", "status"}) for change in shared)
+        return bool(step.task) and other.task == step.task
+
+    def refuse(other: Step, relation: str) -> NoReturn:
+        raise RoadError(
+            f"Step {step.number} ({step.description}) is left as it is, because step {other.number} "
+            f"({other.description}) {relation}"
+        )
+
+    for other in reversed(steps):
+        if other.number > step.number and other.id in in_force and is_entangled(other):
+            refuse(other, "builds on it. Undo that one first.")
+    if step.id not in in_force:
+        for other in steps_in_force([earlier for earlier in steps if earlier.number < step.number]):
+            if other.id not in in_force and (other.recut or other.task) and is_entangled(other):
+                refuse(other, "came before it, and is undone. Redo that one first.")
 
 
 def _state(edits: list[tuple[Step, Change]], in_force: set[str], anchors: Anchors) -> Feature | None:

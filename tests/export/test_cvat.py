@@ -210,14 +210,87 @@ def test_a_copied_shape_is_a_new_feature(original, copied, task):
     assert task.notes[feature.id] == feature
 
 
+def test_a_copy_across_a_border_or_close_beside_a_proposal_leaves_its_original(own_map):
+    notes = Workspace(own_map).stored
+    lane = notes.add("kerb", np.array([[20.0, 1, 0], [30, 1, 0]]))
+    stripe = notes.add("paint", np.array([[32.0, 0.3, 0], [35, 0.3, 0], [35, 0.8, 0], [32, 0.8, 0]]))
+    task = Task(own_map)
+    task.draw("polyline", "kerb", [(20, -1), (31, -1)], id=lane.id)
+    task.draw("polygon", "paint", [(32, -0.8), (35, -0.8), (35, -0.3), (32, -0.3)], id=stripe.id)
+    for shape in task.shapes(task.line):
+        twin = copy.deepcopy(shape)
+        move(twin, 0.1)
+        task.image_of(shape).append(twin)
+    before = task.notes.features
+    assert task.bring_back().summary == "3 added, 0 changed, 0 deleted"
+    assert task.notes.features.items() >= before.items()
+
+
+def test_a_line_that_was_split_here_takes_attributes_and_lists_the_rest(task):
+    task.notes.split(task.drawn.id, np.array([5.0, -2, 0]))
+    task.set(task.shapes(task.drawn)[0], color="yellow")
+    task.bring_back()
+    halves = [f for f in task.notes.kept() if f.text == "drawn"]
+    assert [half.color for half in halves] == ["yellow", "yellow"]
+    task.remove(*task.shapes(task.drawn))
+    (conflict,) = task.bring_back(conflicts="cvat").conflicts
+    assert "was split or joined here" in conflict
+    assert [f for f in task.notes.kept() if f.text == "drawn"] == halves
+
+
+def test_settling_a_vertex_for_cvat_keeps_the_maps_other_moves(task):
+    task.notes.move_vertex(task.drawn.id, 0, np.array([2.0, -4, 0]))
+    task.notes.move_vertex(task.drawn.id, 3, np.array([8.0, 5, 0]))
+    _, north = task.shapes(task.drawn)
+    move(north, 1, vertex_at(north, 8))
+    assert len(task.bring_back().conflicts) == 1
+    task.bring_back(conflicts="cvat")
+    assert [point[:2] for point in task.notes[task.drawn.id].points] == [(2, -4), (5, -2), (6, 2), (9, 4)]
+
+
+def test_the_part_of_a_line_beyond_the_tiles_stays_and_goes_with_it(own_map):
+    kerb = Workspace(own_map).stored.add("kerb", np.array([[20.0, 5, 0], [40, 6, 0], [70, 5, 0]]))
+    task = Task(own_map)
+    (shape,) = task.shapes(kerb)
+    move(shape, 1, 0)
+    task.bring_back()
+    assert [point[:2] for point in task.notes[kerb.id].points] == [(21, 5), (40, 6), (70, 5)]
+    task.remove(shape)
+    assert task.bring_back().summary == "0 added, 0 changed, 1 deleted"
+
+
+def test_a_task_imported_into_two_copies_gives_each_shape_once(task):
+    shutil.copytree(task.work.folder, "copy")
+    task.draw("points", "flag", [(9, 3)])
+    task.bring_back()
+    import_cvat(Workspace("copy"), "back.zip")
+    task.work.save("copy")
+    task.bring_back()
+    assert len(task.of_kind("flag")) == 1
+
+
+def test_imports_of_one_task_are_undone_newest_first(task):
+    for x in (9, 10):
+        task.draw("points", "flag", [(x, 3)])
+        task.bring_back()
+    with pytest.raises(RoadError, match="builds on it"):
+        task.notes.undo(3)
+
+
+def test_a_task_may_go_into_the_maps_own_cvat_folder(own_map):
+    export_map(Workspace(own_map), "cvat", own_map / "cvat")
+    assert import_cvat(Workspace(own_map), own_map / "cvat").summary == NOTHING
+
+
 def test_new_pieces_with_one_id_are_joined(task):
     task.draw("polyline", "line", [(30, -6), (30, -0.5)], id="mine", color="white")
-    task.draw("polyline", "line", [(30, 6), (30, 0.4)], id="mine")
+    task.draw("polyline", "line", [(35, 0.4), (35, 6), (30, 6), (30, 0.4)], id="mine")
+    task.draw("polyline", "line", [(35, -0.1), (35, -6)], id="mine")
     task.draw("polygon", "paint", [(40, -2), (42, -2), (42, -0.1), (40, -0.1)], id="patch")
     task.draw("polygon", "paint", [(40, 2), (42, 2), (42, 0.1), (40, 0.1)], id="patch")
     assert task.bring_back().summary == "2 added, 0 changed, 0 deleted"
     line, patch = (f for f in task.notes.kept() if f.points[0][0] >= 30 and f.status == "accepted")
-    assert (line.shape.length, line.color) == (pytest.approx(12), "white")
+    assert (line.shape.length, line.color) == (pytest.approx(29), "white")
     assert patch.shape.area == pytest.approx(8)
 
 

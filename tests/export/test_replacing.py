@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from itertools import permutations
 
+import imageio_ffmpeg
 import numpy as np
 import pytest
 import shapely
@@ -36,6 +37,15 @@ def test_each_format_replaces_its_own_exports_and_no_other_formats(own_map, tmp_
         with pytest.raises(RoadError, match="not one of our exports as"):
             writers[name](tmp_path / other)
     assert files(tmp_path) == before
+
+
+def test_a_video_does_not_replace_one_that_was_made_while_it_rendered(short_road, tmp_path):
+    def render(fps, **options):
+        write_video(short_road.surface, short_road.drive_path(), tmp_path / "a.mp4", (64, 36), fps, **options)
+
+    with pytest.raises(RoadError, match="written by something else meanwhile"):
+        render(4, progress=lambda _, done, total: done == 1 and render(2))
+    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "a.mp4")[0] == 4
 
 
 def test_the_ending_of_another_format_is_refused(own_map):

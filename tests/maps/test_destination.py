@@ -63,6 +63,8 @@ def test_overwriting_keeps_an_annotated_map_whole_beside_the_new_one(mondays_map
     assert Workspace(mondays_map).stored.kept() == Workspace(mondays_map).stored.history == []
     with pytest.raises(RoadError, match="now holds the map of another drive"):
         still_open.stored.add("note", PLACE)
+    with pytest.raises(RoadError, match="now holds the map of another drive"):
+        still_open.save(tmp_path / "with the wrong annotations")
 
 
 def test_other_frames_of_the_same_drive_are_saved_even_from_a_moved_log(mondays_map, monday, tmp_path):
@@ -81,6 +83,8 @@ def test_another_street_in_the_same_folder_and_coordinates_is_another_drive(own_
     run(own_log, tmp_path / "map")
     shutil.rmtree(own_log)
     write_demo(own_log, (Street(length_m=14, seed=5),), width=480, cameras=("front", "back"))
+    for path in own_log.glob("cameras/*/000.*"):
+        path.rename(path.with_stem(f"{float(path.stem) + 0.004:.3f}"))
     with pytest.raises(SystemExit, match="another drive"):
         run(own_log, tmp_path / "map")
 
@@ -100,6 +104,13 @@ def test_one_of_its_parts_does_not_replace_a_merged_map(short_road, tmp_path):
     open_map(tmp_path).save(tmp_path)
     with pytest.raises(RoadError, match="another drive"):
         short_road.save(tmp_path)
+
+
+def test_another_programs_annotations_are_not_taken_for_ours(short_road, tmp_path):
+    (tmp_path / "annotations.json").write_text('{"images": []}')
+    with pytest.raises(RoadError, match="not a file of RoadVGGT's annotations"):
+        short_road.save(tmp_path)
+    assert len(files(tmp_path)) == 1
 
 
 def test_a_damaged_map_can_be_made_again(own_map, short_log):

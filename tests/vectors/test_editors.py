@@ -84,6 +84,24 @@ def test_a_split_that_was_built_on_is_not_half_undone(editors):
     assert "Draw note" in a.undo().description
 
 
+def test_steps_across_a_split_are_undone_and_redone_in_order(editors):
+    a, b, line = editors
+    a.set(line.id, text="before")
+    a.split(line.id, np.array(line.points[1]))
+    half = next(f for f in b.kept() if f.text == "before" and f.id != line.id)
+    b.delete(line.id)
+    for step in (1, 2):  # the second would leave the whole line deleted
+        with pytest.raises(RoadError, match="builds on it"):
+            a.undo(step)
+    b.undo()
+    b.set(half.id, color="yellow")
+    b.undo()
+    a.undo()
+    with pytest.raises(RoadError, match="Redo that one first"):
+        b.redo()
+    assert a[line.id] == line.changed(text="before", status="accepted")
+
+
 def test_an_edit_does_not_revive_what_was_deleted_or_move_the_wrong_vertex(editors):
     a, b, line = editors
     a.split(line.id, np.mean(line.points[1:3], 0))
@@ -184,3 +202,16 @@ def test_saving_over_a_copy_that_was_edited_apart_keeps_both_sides_work(editors,
     Workspace(own_map).save("copy")
     assert (copy[line.id].text, copy[line.id].color, copy[note.id].text) == ("the copy's", "yellow", "the original's")
     assert sum(f.kind == "flag" for f in copy.kept()) == 1
+
+    copy.set(note.id, text="the copy's, later")
+    Workspace(own_map).save("copy")
+    assert copy[note.id].text == "the copy's, later"
+
+
+def test_saving_into_a_copy_does_not_accept_what_it_rejected(editors, own_map):
+    a, _, line = editors
+    copy = Workspace(shutil.copytree(own_map, "copy")).annotations
+    copy.set(line.id, status="rejected")
+    a.set(line.id, text="mine")
+    Workspace(own_map).save("copy")
+    assert copy[line.id] == line.changed(status="rejected", text="mine")

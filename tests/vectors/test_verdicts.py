@@ -82,6 +82,19 @@ def test_paint_that_another_line_shares_or_that_was_accepted_stays(tmp_path):
     assert paint.changed(status="accepted") in notes.kept()
 
 
+def test_what_is_left_of_a_paint_outline_can_be_edited_piece_by_piece(tmp_path):
+    bar = proposal("line", (0, 0), (6, 0), width_m=0.2)
+    corners = [(0, -0.1), (6, -0.1), (6, 5), (5.8, 5), (5.8, 0.1), (0.8, 0.1), (0.8, 5), (0, 5)]
+    notes = annotations_over(tmp_path, bar, proposal("paint", *corners))
+    notes.set(bar.id, status="rejected")
+    rests = notes.kept()
+    assert len(rests) == 2
+    for rest in rests:
+        notes.set(rest.id, text="checked")
+        assert sorted(f.shape.area for f in notes.kept()) == pytest.approx(sorted(f.shape.area for f in rests))
+    assert [f.text for f in notes.kept()] == ["checked", "checked"]
+
+
 def test_split_and_join_revive_no_rejected_line(tmp_path):
     notes = annotations_over(tmp_path, MAIN, FORK)
     notes.set(MAIN.id, status="rejected")
@@ -111,3 +124,4 @@ def test_a_bow_tie_that_was_saved_earlier_is_exported_as_its_two_loops():
     loops = proposal("crosswalk", (0, 0), (2, 0), (0, 2), (2, 2)).valid_parts()
     assert [(loop.shape.is_valid, loop.shape.area) for loop in loops] == [(True, 1), (True, 1)]
     assert len({loop.id for loop in loops}) == 2
+    assert proposal("crosswalk", (0, 0), (1, 0), (2, 0)).valid_parts() == []

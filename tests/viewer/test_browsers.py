@@ -83,11 +83,14 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
     page.text(", proposed").wait_for()
     with app._scene._desk.working():  # as during a long export
         page.enter("Comment", "first")
-        for button in ("Accept", "Next", "Reject", "Next", "Accept", "Undo", "Redo"):
+        for button in ("Accept", "Next"):
+            page.press(button)
+        page.enter("Comment", "second")
+        for button in ("Reject", "Next", "Accept", "Undo", "Redo"):
             page.press(button)
         page.page.wait_for_timeout(300)
     page.text("Redo step 3").wait_for()
-    assert [(f.status, f.text) for f in stored()] == [("accepted", "first"), ("rejected", ""), ("accepted", "")]
+    assert [(f.status, f.text) for f in stored()] == [("accepted", "first"), ("rejected", "second"), ("accepted", "")]
 
     click = annotating(page, short_street, "Draw")
     page.choose("Draw", "note")
@@ -113,6 +116,46 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
     until(lambda: [keyframe.time_s for keyframe in app.state.now.keyframes] == [0, 3])
     drawn = [(f.kind, f.text, len(f.points)) for f in stored()[3:]]
     assert drawn == [("note", "one", 1), ("flag", "two", 1), ("kerb", "three", 2)]
+
+
+def test_a_reload_neither_drops_nor_waits_for_what_was_pressed(visit, own_map, short_street, stored, capfd):
+    app, page = visit(map=own_map)
+    annotating(page, short_street, "Edit")
+    with app._scene._desk.working():
+        for button in ("Next", "Reject", "Next", "Accept"):
+            page.press(button)
+        page.page.wait_for_timeout(300)
+        page.page.reload()
+        page.tab("Annotate")
+        page.press("Undo")
+    page.text("Undo step 2 (Accept").wait_for()
+    assert [feature.status for feature in stored()] == ["rejected"]
+    assert page.errors() == []
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_a_selection_and_its_comment_outlast_a_new_fusion(visit, own_map, short_street, stored):
+    _, page = visit(map=own_map)
+    annotating(page, short_street, "Edit")(*EDGE_LINE)
+    page.text("line, proposed").wait_for()
+    page.enter("Comment", "typed")
+    page.enter("Grid resolution", 0.04)
+    page.count(0.04)
+    page.press("Reject")
+    (line,) = until(stored)
+    assert (line.kind, line.text, line.status) == ("line", "typed", "rejected")
+
+
+def test_a_folder_that_is_moved_away_is_not_written_to_again(visit, own_map, short_street, tmp_path):
+    _, page = visit(map=own_map)
+    click = annotating(page, short_street, "Draw")
+    page.choose("Draw", "note")
+    own_map.rename("moved")
+    page.text("was moved or replaced").wait_for()
+    click(6, 0)
+    page.text(f"Each change is saved in {tmp_path}/short-map").wait_for()
+    until(lambda: len(Workspace("short-map").stored.kept()) == 1)
+    assert not own_map.exists()
 
 
 def test_the_form_follows_what_is_stored_and_saves_only_what_was_typed(visit, own_map, short_street, stored):

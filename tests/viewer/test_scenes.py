@@ -74,6 +74,18 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
     assert json.loads((tmp_path / "scene-0757.geojson").read_text())["features"]
     assert page.errors() == []
 
+    page.tab("Annotate")
+    second = app.state
+    with app._scene._desk.working():  # a change of scene waits for what was pressed, and for what is pressed meanwhile
+        page.press("Next")
+        page.choose("Scene", "scene-0103")
+        page.text("This scene closes once").wait_for()
+        page.choose("Click to", "Edit")
+        page.press("Reject")
+        page.page.wait_for_timeout(300)
+    until(lambda: app.state is not second)
+    assert [feature.status for feature in Workspace("scene-0757-map").stored.features.values()] == ["rejected"]
+
     click = go_to(page, "scene-0103")
     page.text(", 1 yours").wait_for()
     page.choose("Click to", "Measure")
@@ -83,7 +95,7 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
     click(18)
     page.press("Finish")
     page.text(", 2 yours").wait_for()
-    assert [path.name for path in tmp_path.glob("*-map")] == ["scene-0103-map"]
+    assert [path.name for path in tmp_path.glob("scene-0103*")] == ["scene-0103-map"]
     assert len(Workspace("scene-0103-map").stored.kept()) == 2
     page.press("Undo")
     page.press("Undo")

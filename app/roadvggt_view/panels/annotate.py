@@ -48,7 +48,7 @@ class AnnotatePanel:
         self._last_click = _Click(-np.inf, (0, 0))
         self._labels: list[viser.LabelHandle] = []
 
-        gui, action, browser = session.gui, session.actions.callback, session.browser
+        gui, action, browser = session.gui, session.action, session.browser
         self._tool = gui.add_dropdown("Click to", _TOOLS, initial_value=browser.tool)
         hint = "Blue is proposed, green accepted and red rejected."
         self._vectors = gui.add_checkbox("Vectors", browser.shows_vectors, hint=hint)
@@ -98,7 +98,7 @@ class AnnotatePanel:
             return
         tool = self._tool.value
         doing = "Editing" if tool == "Draw" else "The click"
-        self._session.actions.submit(doing, partial(self._click, event, tool, self._tools[tool].on_click()))
+        self._session.submit(doing, partial(self._click, event, tool, self._tools[tool].on_click()))
 
     def _click(self, event: viser.SceneClickEvent, tool: str, act: Callable[[np.ndarray], None]) -> None:
         if not self._state.now.is_final:
@@ -150,7 +150,7 @@ class AnnotatePanel:
             for number, note in enumerate(notes)
         ]
         touched = sum(feature.status != "proposed" for feature in now.features)
-        counts = f"{len(now.features) - touched} proposed, {touched} yours"
+        counts = f"{len(features) - touched} proposed, {touched} yours" if features else f"{touched} yours"
         home = (
             f"Each change is saved in {now.home}" if now.home else "Your first change saves this map to a new folder."
         )

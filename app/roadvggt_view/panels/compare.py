@@ -25,7 +25,7 @@ def add_pin(session: Session, worker: Worker) -> None:
         session.state.set(pinned=worker.shown_at(settings), comparison="Current")
 
     button = session.gui.add_button("Pin this result", order=0)
-    button.on_click(session.actions.callback("Pinning", pin, lambda: session.state.now.wanted))
+    button.on_click(session.action("Pinning", pin, lambda: session.state.now.wanted))
 
 
 def add_comparison(gui: viser.GuiApi, state: State) -> None:

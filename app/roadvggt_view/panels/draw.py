@@ -27,7 +27,7 @@ class DrawTool:
         self._session = session
         self._under_way = session.under_way
         self._points = session.under_way.drawn
-        gui, action = session.gui, session.actions.callback
+        gui, action = session.gui, session.action
         hint = "A correction gives the ground inside it another class."
         self._kind = gui.add_dropdown("Draw", KINDS, initial_value=self._under_way.drawn_kind, hint=hint)
         self._label = gui.add_dropdown("New class", NAMES, initial_value="road", visible=False)
@@ -37,6 +37,7 @@ class DrawTool:
         buttons.on_click(action("Editing", self._press, buttons, self._form))
         self._kind.on_update(action("Choosing a kind", self._change_kind, self._kind))
         session.watch(("shown",), lambda _: self._show())
+        session.submit("Editing", self._show, by_user=False)  # after what was pressed before a reload
 
     def on_click(self) -> Callable[[np.ndarray], None]:
         return partial(self._click, self._form())

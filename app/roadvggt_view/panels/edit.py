@@ -6,10 +6,11 @@ import numpy as np
 
 from roadvggt.errors import RoadError
 from roadvggt.maps.workspace import Workspace
+from roadvggt.vectors.claims import is_same_thing
 from roadvggt.vectors.feature import AREAS, Feature
 from roadvggt.vectors.lines import find_vertex
 from roadvggt_view.panels import text
-from roadvggt_view.panels.attributes import AttributeForm, TypedAttributes
+from roadvggt_view.panels.attributes import AttributeForm
 from roadvggt_view.scene import crosses, draw_lines
 from roadvggt_view.session import OWN_NODES, Session
 
@@ -36,34 +37,51 @@ class EditTool:
         """The operation that the next click goes to."""
         self._picked: tuple[Feature, int] | None = None
         """The vertex to move, and its feature as it was then."""
-        gui, action = session.gui, session.actions.callback
+        gui, action = session.gui, session.action
         self._about = gui.add_html("")
         verdict = gui.add_button_group("Verdict", tuple(_STATUSES))
         operation = gui.add_button_group("Shape", tuple(_PROMPTS))
-        self._form = AttributeForm(gui)
-        gui.add_button("Set attributes").on_click(action("Editing", self._set_attributes, self._form.typed))
-        verdict.on_click(action("Editing", self._judge, verdict, self._form.typed))
+        self._form = AttributeForm(session)
+        gui.add_button("Set attributes").on_click(action("Editing", self._set_attributes))
+        verdict.on_click(action("Editing", self._judge, verdict))
         operation.on_click(action("Choosing an operation", self._begin, operation))
         session.watch(("features", "shown"), lambda _: self._show())
+        session.submit("Editing", self._show, by_user=False)  # after what was pressed before a reload
 
     def select(self, feature: Feature | None) -> None:
-        self._under_way.selected = feature.id if feature else None
+        with self._state.lock:
+            selected = self._feature()
+            if not (feature and selected and feature.id == selected.id):
+                self._form.forget_typed()
+            self._under_way.selected = feature
         self._begin(None)
 
     def forget_typed(self) -> None:
-        with self._state.lock:
-            self._form.show(self._feature(), keep_typed=False)
+        self._form.forget_typed()
+        self._show()
 
     def on_click(self) -> Callable[[np.ndarray], None]:
         return self._click
 
     def _feature(self) -> Feature | None:
-        return next((feature for feature in self._state.now.features if feature.id == self._under_way.selected), None)
+        """The selected feature as it is now. A new fusion proposes it again, under another id."""
+        selected, features = self._under_way.selected, self._state.now.features
+        if selected is None:
+            return None
+        found = next((feature for feature in features if feature.id == selected.id), None)
+        if found is None and selected.status == "proposed":
+            found = next((f for f in features if f.status == "proposed" and is_same_thing(f, selected)), None)
+        self._under_way.selected = found or selected
+        return found
 
     def _selected(self) -> Feature:
+        if self._under_way.selected is None:
+            raise RoadError("Click a feature first.")
+        with self._session.desk.working() as work:
+            self._session.desk.publish(work.annotations)
         feature = self._feature()
         if feature is None:
-            raise RoadError("Click a feature first.")
+            raise RoadError(f"The {self._under_way.selected.kind} that you selected is no longer on the map.")
         return feature
 
     def _begin(self, operation: str | None) -> None:
@@ -75,22 +93,16 @@ class EditTool:
         self._begin(None)
         self._session.edit(act)
 
-    def _set_attributes(self, typed: TypedAttributes) -> None:
-        if not typed.feature_id:
-            raise RoadError("Click a feature first.")
-        if typed.fields:
-            self._change(lambda work: work.annotations.set(typed.feature_id, **typed.fields))
-
-    def _judge(self, verdict: str, typed: TypedAttributes) -> None:
-        """What was typed is saved with the verdict."""
+    def _set_attributes(self, **verdict: str) -> None:
+        """What was typed is saved with a verdict too."""
         feature = self._selected()
-        fields = typed.fields
-        if typed.feature_id != feature.id:  # the viewer was busy, and the form still showed the feature before
-            stored = next((own for own in self._state.now.features if own.id == typed.feature_id), None)
-            if stored and stored != stored.changed(**fields):
-                self._set_attributes(typed)
-            fields = {}
-        self._change(lambda work: work.annotations.set(feature.id, **fields, status=_STATUSES[verdict]))
+        fields = self._form.typed(feature) | verdict
+        if fields:
+            self._change(lambda work: work.annotations.set(feature.id, **fields))
+        self.forget_typed()
+
+    def _judge(self, verdict: str) -> None:
+        self._set_attributes(status=_STATUSES[verdict])
 
     def _click(self, point: np.ndarray) -> None:
         with self._session.desk.working() as work:

@@ -49,7 +49,7 @@ class PathField:
     def button(self, label: str, act: Callable[..., object], *inputs: Any) -> viser.GuiButtonHandle:
         """`act` takes what was typed, and then the inputs, as they were at the press."""
         button = self._session.gui.add_button(label)
-        button.on_click(self._session.actions.callback(label, act, self.typed, *inputs))
+        button.on_click(self._session.action(label, act, self.typed, *inputs))
         self._result.order = button.order + 0.5
         return button
 

@@ -41,7 +41,7 @@ class FilmPanel:
         self._player: Thread | None = None
         self._is_playing = False
 
-        gui, action = session.gui, session.actions.callback
+        gui, action = session.gui, session.action
         first_source = "Keyframes" if self._state.now.keyframes else "Recorded drive"
         self._source = gui.add_dropdown("Path", ("Recorded drive", "Keyframes"), initial_value=first_source)
         self._shift = gui.add_slider("Lane shift", -8.0, 8.0, 0.25, 0.0, hint="Metres to the left.")

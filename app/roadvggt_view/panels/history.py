@@ -14,7 +14,7 @@ class HistoryPanel:
     def __init__(self, session: Session, after_undo: Callable[[], None]) -> None:
         self._session = session
         self._after_undo = after_undo
-        gui, action = session.gui, session.actions.callback
+        gui, action = session.gui, session.action
         buttons = gui.add_button_group("History", ("Undo", "Redo"), hint="These go through this browser's own steps.")
         buttons.on_click(action("Editing", self._reverse, buttons))
         self._outcome = gui.add_html("")
@@ -25,7 +25,7 @@ class HistoryPanel:
         with gui.add_folder("Everyone's steps", expand_by_default=False):
             menu = gui.add_dropdown("Edit or import", (_NO_STEP,))
             undo = gui.add_button("Undo this step", color="gray")
-        undo.on_click(self._session.actions.callback("Editing", self._undo_listed, menu))
+        undo.on_click(self._session.action("Editing", self._undo_listed, menu))
 
         def redraw(now: Snapshot) -> None:
             menu.options = (_NO_STEP, *(f"{number}: {description}" for number, description in now.recent_steps.items()))

@@ -21,7 +21,7 @@ _OVERLAY_COLOR = (255, 120, 255)
 class ImportPanel:
     def __init__(self, session: Session) -> None:
         self._session = session
-        gui, action = session.gui, session.actions.callback
+        gui, action = session.gui, session.action
         self._source = source = PathField(session, "Read from")
         source.button(_IMPORT, lambda typed: source.run(self._from_cvat, source.path(typed)))
         source.button("Overlay GeoJSON", lambda typed: source.run(self._from_geojson, source.path(typed)))
@@ -45,7 +45,7 @@ class ImportPanel:
             answers = {"Import, and delete nothing": again(conflicts, "skip"), "Delete them": again(conflicts, "apply")}
             self._session.ask(_IMPORT, error.problem, answers)
             return "Nothing was imported."
-        if report.conflicts:
+        if report.conflicts and conflicts == "list":
             more = len(report.conflicts) - _LINES_OF_EACH_SORT
             listed = [*report.conflicts[:_LINES_OF_EACH_SORT], *([f"And {more} more."] if more > 0 else [])]
             question = "\n".join(["The rest is imported. These were changed both here and in CVAT:", *listed])

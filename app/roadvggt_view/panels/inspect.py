@@ -38,7 +38,7 @@ class InspectTool:
             image = gui.add_image(np.zeros((1, 1, 3), np.uint8), format="jpeg", jpeg_quality=95, visible=False)
             button = gui.add_button(f"Jump into photo {number + 1}", visible=False, color="gray")
             jump = partial(self._jump, number)
-            button.on_click(session.actions.callback("Jumping", jump, lambda: self._sightings, self._share))
+            button.on_click(session.action("Jumping", jump, lambda: self._sightings, self._share))
             self._slots.append((image, button))
         session.on_close(partial(self._set_blend, None))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from roadvggt.errors import RoadError
 from roadvggt.maps.measure import cross_section, measure, write_csv
+from roadvggt.settings import FusionSettings
 from roadvggt.vectors.feature import as_points
 from roadvggt_view.desk import unused_path
 from roadvggt_view.panels import text
@@ -26,7 +27,7 @@ class MeasureTool:
         self._session = session
         self._state = session.state
         self._points = session.under_way.measured
-        gui, action = session.gui, session.actions.callback
+        gui, action = session.gui, session.action
         self._figures = gui.add_html(text.box(text.line(_HINT)))
         self._plot = gui.add_uplot(
             (np.zeros(2), np.zeros(2)),
@@ -40,8 +41,9 @@ class MeasureTool:
         gui.add_button("Keep and start another").on_click(action("Measuring", self._keep, self._name))
         gui.add_button("Start again", color="gray").on_click(action("Measuring", self._clear))
         self._file = PathField(session, "CSV file", self._unused)
-        self._file.button("Save CSV", self._save, self._name)
+        self._file.button("Save CSV", self._save, self._name, lambda: self._state.now.wanted)
         session.watch(("measurements",), self._count)
+        session.watch(("wanted",), lambda _: self._file.say(""))
         session.watch(("shown",), self._measure_again)
 
     def on_click(self) -> Callable[[np.ndarray], None]:
@@ -55,7 +57,7 @@ class MeasureTool:
 
     def _measure_again(self, now: Snapshot) -> None:
         if now.is_final and self._points:
-            self._session.actions.submit("Measuring", self._show, by_user=False)
+            self._session.submit("Measuring", self._show, by_user=False)
 
     def _add(self, point: np.ndarray) -> None:
         if not (self._points and np.linalg.norm(point - self._points[-1]) < _SAME_POINT_M):
@@ -96,11 +98,11 @@ class MeasureTool:
         self._points.clear()
         self._show()
 
-    def _save(self, typed: Typed, name: str) -> None:
+    def _save(self, typed: Typed, name: str, settings: FusionSettings) -> None:
         measurements = [(own.name, np.array(own.points)) for own in self._with_current(name)]
         if not measurements:
             raise RoadError("Measure something first.")
-        with self._session.desk.working() as work:
+        with self._session.desk.working(settings) as work:
             rasters = work.rasters
         self._file.write(
             "Save CSV", typed, "measurements", self._unused(), lambda path: write_csv(path, rasters, measurements)

@@ -22,16 +22,17 @@ def add_save(session: Session) -> None:
     def suggestion() -> Path:
         return state.now.home or unused_path(state.now.title, "-map")
 
-    def save(settings: FusionSettings, path: Path, overwrite: bool = False) -> str | None:
+    def save(settings: FusionSettings, path: Path, overwrite: bool = False) -> str:
         try:
-            session.desk.save(path, settings, overwrite)
+            kept_in = session.desk.save(path, settings, overwrite)
         except OtherDriveError as error:
             question = f"{error.problem} If it has annotations, it is kept in a folder inside the new map."
             session.ask(
                 _SAVE, question, {"Replace it": partial(folder.run, partial(save, settings, overwrite=True), path)}
             )
             return ""
-        return None if settings == state.now.wanted else f"Saved to {path}, with the settings that it had then."
+        said = f"Saved to {path}" + ("" if settings == state.now.wanted else ", with the settings that it had then.")
+        return f"{said}\nThe other drive's map and annotations are in {kept_in}" if kept_in else said
 
     def press(typed: Typed, settings: FusionSettings) -> None:
         folder.run(partial(save, settings), suggestion() if typed.is_suggestion else folder.path(typed))

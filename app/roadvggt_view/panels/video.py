@@ -63,7 +63,7 @@ class VideoPanel:
                 raise RoadError("A video is already being rendered.")
             self._state.set(video=job, video_percent=0.0, video_outcome=_RENDERING)
             job.thread.start()
-        self._session.actions.submit(_RENDER, self._catch_up, by_user=False)  # it may end before this is shown
+        self._session.submit(_RENDER, self._catch_up, by_user=False)  # it may end before this is shown
         return _RENDERING
 
     def _catch_up(self) -> None:

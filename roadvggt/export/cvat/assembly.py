@@ -15,7 +15,7 @@ from roadvggt.vectors.feature import AREAS, LINES, Points, as_points
 
 ROUNDING_PX = 0.02
 """CVAT's files give pixels to two decimals."""
-_LINE_GAP_M, _AREA_GAP_M = 3.0, 1.0  # pieces that are drawn by hand stop short of the border
+LINE_GAP_M, _AREA_GAP_M = 3.0, 1.0  # pieces that are drawn by hand stop short of the border
 _BRIDGE_DEPTH_M = 0.1
 _LOOP_SHARE = 0.05  # of an area, that a slip of the hand may twist off
 
@@ -27,7 +27,7 @@ def gap_m(one: Piece, other: Piece) -> float:
     """How far apart two pieces are if they could be of one feature, and else infinity."""
     if one.kind in LINES and other.kind in LINES:
         gap = float(cdist([one.xy[0], one.xy[-1]], [other.xy[0], other.xy[-1]]).min())
-        return gap if gap <= _LINE_GAP_M else np.inf
+        return gap if gap <= LINE_GAP_M else np.inf
     if one.kind in AREAS and other.kind in AREAS:
         gap = one.shape.distance(other.shape)
         return gap if gap <= _AREA_GAP_M else np.inf

@@ -1,7 +1,6 @@
 """The record of what one export sent to CVAT, and how its features lie on its tiles."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -14,6 +13,8 @@ from roadvggt.vectors.history import HANDOVERS
 
 Tile = tuple[int, int]
 """How many tiles east and north of the world's origin."""
+OFF_THE_TILES: Tile = (10**10, 10**10)
+"""The tile of a part of a feature that lies where there is no road, and so is not sent."""
 BLOCKS_PER_TILE = 4
 TILE_PX = BLOCKS_PER_TILE * BLOCK
 ATTRIBUTES = ("id", "pattern", "color", "label", "width_m", "text")
@@ -56,6 +57,8 @@ class Handover(msgspec.Struct):
     times_s: list[float] = []
     trajectory: list[list[list[float]]] = []
     """The map's frames then, so that edits follow their paint if it is reconstructed again meanwhile."""
+    recuts: list[str] = []
+    """The ids of the splits and joins that were in force."""
 
     def to_pixels(self, xy: np.ndarray, tile: Tile) -> np.ndarray:
         return (xy / self.resolution - _top_left_px(tile)) * (1, -1)
@@ -64,22 +67,31 @@ class Handover(msgspec.Struct):
         return (pixels * (1, -1) + _top_left_px(tile)) * self.resolution
 
     def pieces(self) -> dict[str, list[Piece]]:
-        """Each feature cut along the tiles' borders, by its id."""
+        """Each feature that is on a tile, cut along the tiles' borders, by its id."""
         side_m = self.resolution * TILE_PX
         boxes = [shapely.box(*(side_m * np.array([x, y, x + 1, y + 1]))) for x, y in self.tiles]
         tree = shapely.STRtree(boxes)
-        pieces = defaultdict(list)
+        pieces = {}
         for feature in self.features:
-            is_area = feature.kind in AREAS
-            shape = shapely.make_valid(shapely.Polygon(feature.points)) if is_area else feature.shape
-            attributes = {name: _NOT_XML.sub("", str(getattr(feature, name))).strip() for name in ATTRIBUTES}
+            shape = shapely.make_valid(shapely.Polygon(feature.points)) if feature.kind in AREAS else feature.shape
+            own, outside = [], shape
             for number in sorted(tree.query(shape).tolist()):
                 inside = shape if boxes[number].covers(shape) else shape.intersection(boxes[number])
-                for part in shapely.get_parts(inside):
-                    if not part.is_empty and part.geom_type == feature.shape.geom_type:
-                        xy = shapely.get_coordinates(part.exterior)[:-1] if is_area else shapely.get_coordinates(part)
-                        pieces[feature.id].append(Piece.of(self.tiles[number], feature.kind, xy, attributes))
+                own += _pieces_of(feature, self.tiles[number], inside)
+                outside = outside.difference(boxes[number])
+            if own:
+                pieces[feature.id] = own + _pieces_of(feature, OFF_THE_TILES, outside)
         return pieces
+
+
+def _pieces_of(feature: Feature, tile: Tile, geometry: shapely.Geometry) -> list[Piece]:
+    attributes = {name: _NOT_XML.sub("", str(getattr(feature, name))).strip() for name in ATTRIBUTES}
+    pieces = []
+    for part in shapely.get_parts(geometry):
+        if not part.is_empty and part.geom_type == feature.shape.geom_type:
+            xy = shapely.get_coordinates(part.exterior)[:-1] if feature.kind in AREAS else shapely.get_coordinates(part)
+            pieces.append(Piece.of(tile, feature.kind, xy, attributes))
+    return pieces
 
 
 def handover_file(map_folder: Path, export_id: str) -> Path:

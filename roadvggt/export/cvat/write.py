@@ -18,6 +18,7 @@ from roadvggt.render.rasters import Rasters
 from roadvggt.runtime.atomic import write_bytes_atomically
 from roadvggt.runtime.destinations import new_folder
 from roadvggt.vectors.feature import KINDS, new_id
+from roadvggt.vectors.history import steps_in_force
 
 _CHOICES = {"pattern": ["", "solid", "dashed"], "color": ["", "white", "yellow"], "label": ["", *NAMES]}
 
@@ -27,7 +28,8 @@ def write_cvat(work: Workspace, out: Path) -> None:
         rasters, survey = work.rasters, work.road.survey
         tiles = sorted({(x // BLOCKS_PER_TILE, y // BLOCKS_PER_TILE) for x, y in rasters.surface.heights})
         features = work.annotations.kept()
-        handover = Handover(rasters.surface.resolution, tiles, features, survey.times_s, survey.trajectory)
+        recuts = [step.id for step in steps_in_force(work.annotations.history) if step.recut]
+        handover = Handover(rasters.surface.resolution, tiles, features, survey.times_s, survey.trajectory, recuts)
         export_id = new_id()
         # Where names do not match, as in a task made from a zip, CVAT goes by frame numbers. It numbers pictures in
         # the order of their names, so each name starts with its number.
@@ -37,7 +39,10 @@ def write_cvat(work: Workspace, out: Path) -> None:
         in_threads(partial(_write_tile, rasters, folder / "images"), names.items())
         _pre_labels(handover, names).write(folder / "annotations.xml", "utf-8", xml_declaration=True)
         (folder / "labels.json").write_text(json.dumps(_labels(), indent=1))
-        write_bytes_atomically(handover_file(work.folder, export_id), msgspec.json.encode(handover))
+        record = handover_file(work.folder, export_id)
+        if record.parent.resolve() == out.resolve():  # the task goes into the map's own cvat/
+            record = folder / record.name
+        write_bytes_atomically(record, msgspec.json.encode(handover))
 
 
 def _write_tile(rasters: Rasters, folder: Path, job: tuple[Tile, str]) -> None:
@@ -58,7 +63,7 @@ def _pre_labels(handover: Handover, names: dict[Tile, str]) -> ElementTree.Eleme
         for number, (tile, name) in enumerate(names.items())
     }
     for pieces in handover.pieces().values():
-        for piece in pieces:
+        for piece in (piece for piece in pieces if piece.tile in images):
             pixels = handover.to_pixels(np.array(piece.xy), piece.tile)
             shape = ElementTree.SubElement(
                 images[piece.tile],
