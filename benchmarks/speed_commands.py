@@ -28,6 +28,7 @@ def commands(flags: list[object], work: Path) -> None:
     for kind in ("ply", "glb", "gpkg", "geojson", "cvat"):
         command(f"export {kind}", "export", *on_map, "--format", kind, "--out", work / f"export.{kind}")
     command("import", "import", *on_map, "--cvat", work / "export.cvat")
+    command("history", "history", *on_map)
     command("project", "project", *on_map, "--out", work / "labels")
     command(
         "render, 640 x 360 at 1 frame a second",

@@ -29,6 +29,7 @@ def library(folder: Path) -> None:
     timed("source photos", lambda: work.sources.sightings(across[0]))
     timed("vectors", lambda: work.annotations)
     timed("edit", lambda: work.annotations.add("flag", across[:1]), 3)
+    timed("undo", work.annotations.undo)
     timed("export gpkg after that", lambda: roadvggt.export_map(work, "gpkg", folder / "python.gpkg"))
     path = roadvggt.CameraPath(road.drive_path().keyframes[:5])
     filming = seconds(lambda: roadvggt.write_video(road.surface, path, folder / "python.mp4"))

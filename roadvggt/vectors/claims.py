@@ -39,6 +39,7 @@ class Proposals:
     def __init__(self, proposals: list[Feature]) -> None:
         self._proposals = proposals
         self._tree = shapely.STRtree([proposal.shape for proposal in proposals])
+        self._places: dict[Feature, tuple[shapely.Geometry, list[int]]] = {}
 
     def unclaimed(self, claims: Iterable[Claim]) -> list[Feature]:
         """A claim on one of these very proposals takes that one, and touches no other.
@@ -60,19 +61,24 @@ class Proposals:
                 rests[number] = [part for part in rests[number] if part.id != origin_id]
             else:
                 for footprint in claim.footprints():
-                    zone = _zone(footprint)
-                    for number in self._tree.query(zone, "intersects").tolist():
-                        proposal = self._proposals[number]
-                        if proposal.kind != footprint.kind:
-                            continue
-                        if proposal.kind in LINES:
+                    zone, numbers = self._place_of(footprint)
+                    for number in numbers:
+                        if footprint.kind in LINES:
                             rests[number] = [rest for part in rests[number] for rest in _cut(part, footprint, zone)]
                             part_ids |= {part.id: number for part in rests[number]}
                         else:  # several claims may cover one area between them
                             covered[number] = shapely.union(zone, covered.get(number, zone))
-                            if _share_within(proposal, covered[number]) >= 0.5:
+                            if _share_within(self._proposals[number], covered[number]) >= 0.5:
                                 rests[number] = []
         return [part for parts in rests for part in parts]
+
+    def _place_of(self, footprint: Feature) -> tuple[shapely.Geometry, list[int]]:
+        """The zone around a footprint, and the proposals of its kind that reach into it. Each edit asks again."""
+        if footprint not in self._places:
+            zone = _zone(footprint)
+            near = self._tree.query(zone, "intersects").tolist()
+            self._places[footprint] = zone, [n for n in near if self._proposals[n].kind == footprint.kind]
+        return self._places[footprint]
 
 
 def is_same_thing(one: Feature, other: Feature) -> bool:

@@ -11,6 +11,8 @@ from roadvggt.vectors.feature import Feature, as_points, new_id
 from roadvggt.vectors.history import HANDOVERS, USERS_WORK, Change, Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, merge
 
+_REGISTRATION_M = 0.05  # how far laying one map on another may move the same feature
+
 
 def copy_files(folder: Path, draft: Path, *, only_handovers: bool = False) -> None:
     """`annotations.json` is copied first, so the history holds every step that it names, whoever is editing."""
@@ -80,7 +82,10 @@ def absorb(target: Annotations, sources: list[tuple[Annotations, np.ndarray]]) -
     for source, motion in sources:
         for feature, origin in source.claims.values():
             moved = _moved(feature, motion)
-            if moved.id in edits:  # a copy of one map, edited apart
+            if (twin := edits.get(moved.id)) and twin.feature:  # these maps are copies of one
+                apart_m = moved.shape.hausdorff_distance(twin.feature.shape)
+                if moved.properties == twin.feature.properties and apart_m < _REGISTRATION_M:
+                    continue
                 moved = moved.changed(id=new_id())
             edits[moved.id] = Edit(moved.id, moved, origin=_moved(origin, motion) if origin else None)
     target.apply(lambda: (Step(description="Bring in the annotations of the merged maps"), list(edits.values())))

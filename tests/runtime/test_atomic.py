@@ -108,6 +108,7 @@ def test_a_killed_export_does_not_block_its_retry_and_a_running_one_is_left_alon
 
 
 def test_a_merged_map_never_appears_without_its_annotations(own_map, tmp_path, monkeypatch):
+    Workspace(own_map).stored.add("note", np.array([[6.0, 1, 0]]), text="in both")
     other = shutil.copytree(own_map, tmp_path / "other")
     Workspace(other).stored.add("note", np.array([[8.0, 1, 0]]), text="mine")
     replace, seen = Path.replace, []
@@ -121,7 +122,7 @@ def test_a_merged_map_never_appears_without_its_annotations(own_map, tmp_path, m
     monkeypatch.setattr(Path, "replace", watched)
     merge([own_map, other], tmp_path / "both")
     assert seen == [True]
-    assert [note.text for note in Workspace(tmp_path / "both").stored.kept()] == ["mine"]
+    assert [note.text for note in Workspace(tmp_path / "both").stored.kept()] == ["in both", "mine"]
 
 
 def test_a_replaced_file_keeps_its_permissions_and_a_link_stays_a_link(tmp_path):

@@ -17,17 +17,18 @@ class HistoryPanel:
         gui, action = session.gui, session.action
         buttons = gui.add_button_group("History", ("Undo", "Redo"), hint="These go through this browser's own steps.")
         buttons.on_click(action("Editing", self._reverse, buttons))
-        self._outcome = gui.add_html("")
-        session.watch(("recent_steps",), lambda _: self._say(""))
 
     def add_everyones_steps(self) -> None:
+        """With what the last undo did. That comes and goes, so it is below the buttons, which must not jump."""
         gui = self._session.gui
+        self._outcome = gui.add_html("")
         with gui.add_folder("Everyone's steps", expand_by_default=False):
             menu = gui.add_dropdown("Edit or import", (_NO_STEP,))
             undo = gui.add_button("Undo this step", color="gray")
         undo.on_click(self._session.action("Editing", self._undo_listed, menu))
 
         def redraw(now: Snapshot) -> None:
+            self._say("")
             menu.options = (_NO_STEP, *(f"{number}: {description}" for number, description in now.recent_steps.items()))
 
         self._session.watch(("recent_steps",), redraw)
