@@ -33,8 +33,8 @@ class Workspace:
         self.road = road or open_map(folder)
         drive = _drive_in(Path(folder))
         self._had_map = drive is not None
-        self._vouched = drive if drive and drive.compare(self.road.identity) == "unsure" else None
-        """The folder's record of its drive, where only the user's word ties it to `road`."""
+        self._vouched = drive if drive and drive.compare(self.road.identity) != "different" else None
+        """The folder's record of its drive, which the user has tied to `road` and to each that is shown later."""
         self.stored = Annotations(Path(folder), self.road.anchors, self._check_folder)
         """The annotations, with no proposals until `annotations` has been asked for."""
         self._corrected: tuple[object, Rasters] | None = None

@@ -3,9 +3,9 @@
 An edit sets some fields of a feature as it is stored at that moment, and is saved at once as a step of the history.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,22 +17,14 @@ from roadvggt.runtime.fingerprint import file_stamp
 from roadvggt.vectors import lines
 from roadvggt.vectors.anchors import Anchored, Anchors
 from roadvggt.vectors.claims import Claim, Proposals, is_rest
-from roadvggt.vectors.feature import AREAS, FIELDS, Feature, Kind, as_points, new_id
+from roadvggt.vectors.edits import Edit
+from roadvggt.vectors.feature import AREAS, Feature, Kind, as_points, new_id
 from roadvggt.vectors.history import ANNOTATIONS, Change, Entry, Journal, Step, steps_in_force
-from roadvggt.vectors.merging import changed_fields, same_points
+from roadvggt.vectors.merging import same_points
 from roadvggt.vectors.paint import without_refused_paint
-from roadvggt.vectors.undo import UndoStack, replay
+from roadvggt.vectors.undo import UndoStack, reversal
 
 _VERDICTS = {"accepted": "Accept", "rejected": "Reject", "deleted": "Delete"}
-
-
-class Edit(NamedTuple):
-    id: str
-    feature: Feature | None
-    """As it is to be. None takes it out of the store, so that its proposal shows again."""
-    fields: tuple[str, ...] = FIELDS
-    origin: Feature | None = None
-    """The proposal that it began as, where that is not on the map under the same id."""
 
 
 class Annotations:
@@ -284,7 +276,7 @@ class Annotations:
             if not chosen:
                 return Step(description=verb), []
             try:
-                return self._reversal(verb, chosen[-1], steps)
+                return reversal(verb, chosen[-1], steps, self.anchors, self._claims)
             except RoadError:
                 if number is None:  # or it would bar the way to the steps before it
                     _remove(source, chosen[-1].id)
@@ -298,31 +290,6 @@ class Annotations:
             _remove(source, destination[-1])
         return step
 
-    def _reversal(self, verb: str, step: Step, steps: list[Step]) -> tuple[Step, list[Edit]]:
-        edits, overruling = [], set()
-        for change, before, after, overruled_by in replay(step, steps, self.anchors):
-            stored = self._claims.get(change.id)
-            if before and after and stored:  # only the difference is applied, as the history may lack some edits
-                after = stored.feature.changed(**{name: getattr(after, name) for name in changed_fields(before, after)})
-            entry = change.after or change.before
-            origin = self.anchors.place(entry.was) if entry and entry.was else None
-            edits.append(Edit(change.id, after, change.fields, origin))
-            if overruled_by:
-                overruling.add(overruled_by.number)
-        description = f"{verb} step {step.number} ({step.description})"
-        if overruling:
-            description += f", but for what was changed later by step {', '.join(map(str, sorted(overruling)))}"
-        if verb == "Undo":
-            return Step(description=description, undoes=step.id), edits
-        return Step(description=description, redoes=step.id), edits
-
 
 def _remove(step_ids: list[str], identity: str) -> None:
     step_ids[:] = [other for other in step_ids if other != identity]
-
-
-def edits_between(before: Feature, after: Feature, origin: Feature | None = None) -> Iterable[Edit]:
-    """The edit that makes one version of a feature into another, if they differ."""
-    fields = changed_fields(before, after)
-    if fields:
-        yield Edit(before.id, before.edited(**{name: getattr(after, name) for name in fields}), tuple(fields), origin)

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from roadvggt.geometry import transform
-from roadvggt.vectors.annotations import Annotations, Edit, edits_between
+from roadvggt.vectors.annotations import Annotations
+from roadvggt.vectors.edits import Edit, edits_between
 from roadvggt.vectors.feature import Feature, as_points, new_id
 from roadvggt.vectors.history import HANDOVERS, USERS_WORK, Change, Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, merge

@@ -10,6 +10,8 @@ from typing import NamedTuple, NoReturn
 
 from roadvggt.errors import RoadError
 from roadvggt.vectors.anchors import Anchors
+from roadvggt.vectors.claims import Claim
+from roadvggt.vectors.edits import Edit
 from roadvggt.vectors.feature import Feature, Points
 from roadvggt.vectors.history import Change, Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, same_points
@@ -23,7 +25,7 @@ class UndoStack:
     undone: list[str] = field(default_factory=list)
 
 
-class Replayed(NamedTuple):
+class _Replayed(NamedTuple):
     """A feature before and after a step is taken out or put back. None where it is not stored."""
 
     change: Change
@@ -33,7 +35,29 @@ class Replayed(NamedTuple):
     """A later step that keeps a part of this change from having any effect."""
 
 
-def replay(step: Step, steps: list[Step], anchors: Anchors) -> list[Replayed]:
+def reversal(
+    verb: str, step: Step, steps: list[Step], anchors: Anchors, claims: dict[str, Claim]
+) -> tuple[Step, list[Edit]]:
+    """The new step and its edits. `verb` is "Undo" for a step that is in force, and "Redo" for one that is not."""
+    edits, overruling = [], set()
+    for change, before, after, overruled_by in _replay(step, steps, anchors):
+        stored = claims.get(change.id)
+        if before and after and stored:  # only the difference is applied, as the history may lack some edits
+            after = stored.feature.changed(**{name: getattr(after, name) for name in changed_fields(before, after)})
+        entry = change.after or change.before
+        origin = anchors.place(entry.was) if entry and entry.was else None
+        edits.append(Edit(change.id, after, change.fields, origin))
+        if overruled_by:
+            overruling.add(overruled_by.number)
+    description = f"{verb} step {step.number} ({step.description})"
+    if overruling:
+        description += f", but for what was changed later by step {', '.join(map(str, sorted(overruling)))}"
+    if verb == "Undo":
+        return Step(description=description, undoes=step.id), edits
+    return Step(description=description, redoes=step.id), edits
+
+
+def _replay(step: Step, steps: list[Step], anchors: Anchors) -> list[_Replayed]:
     """The features of a step, once it is undone if it is in force, or else redone."""
     in_force = {other.id for other in steps_in_force(steps)}
     _refuse_if_entangled(step, steps, in_force)
@@ -56,7 +80,7 @@ def replay(step: Step, steps: list[Step], anchors: Anchors) -> list[Replayed]:
         ]
         effect = changed_fields(before, after) if before and after else change.fields
         overruled = later and not set(change.fields) <= set(effect)
-        results.append(Replayed(change, before, after, later[-1] if overruled else None))
+        results.append(_Replayed(change, before, after, later[-1] if overruled else None))
     return results
 
 

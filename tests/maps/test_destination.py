@@ -74,6 +74,15 @@ def test_other_frames_of_the_same_drive_are_saved_even_from_a_moved_log(mondays_
     np.testing.assert_allclose(note.points, PLACE, atol=0.001)
 
 
+def test_a_map_that_is_opened_with_its_renamed_log_can_be_fused_edited_and_saved(mondays_map, monday, tmp_path):
+    work = Workspace(mondays_map, shutil.copytree(monday, tmp_path / "renamed"))
+    work.show(reconstruct(work.sources.log, frames=":2", resolution=0.3))
+    work.stored.add("note", PLACE)
+    work.save(mondays_map)
+    work.stored.add("note", PLACE)
+    assert (open_map(mondays_map).surface.resolution, len(Workspace(mondays_map).stored.kept())) == (0.3, 2)
+
+
 def test_another_drives_log_is_no_source_for_a_map(mondays_map, tuesday):
     with pytest.raises(RoadError, match="not the log that this map was made from"):
         _ = Workspace(mondays_map, tuesday).sources

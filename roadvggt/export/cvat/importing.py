@@ -13,7 +13,7 @@ from roadvggt.logs.files import read_json
 from roadvggt.maps.workspace import Workspace
 from roadvggt.runtime.atomic import write_bytes_atomically
 from roadvggt.settings import Conflicts, Deletions
-from roadvggt.vectors.annotations import Edit
+from roadvggt.vectors.edits import Edit
 from roadvggt.vectors.feature import new_id
 from roadvggt.vectors.history import HANDOVERS, Step, steps_in_force
 

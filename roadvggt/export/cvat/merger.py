@@ -13,8 +13,8 @@ from roadvggt.export.cvat.tracking import Tracked
 from roadvggt.maps.workspace import Workspace
 from roadvggt.settings import Conflicts, Deletions
 from roadvggt.vectors.anchors import Anchors
-from roadvggt.vectors.annotations import Edit, edits_between
 from roadvggt.vectors.claims import Claim, Proposals, is_same_thing
+from roadvggt.vectors.edits import Edit, edits_between
 from roadvggt.vectors.feature import Feature, as_points
 from roadvggt.vectors.history import Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, merge
