@@ -1,6 +1,7 @@
 """`roadvggt history`, `undo` and `redo`."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from roadvggt.cli.export import OnMap
 from roadvggt.errors import RoadError
@@ -31,12 +32,7 @@ class Undo(OnMap):
     """Its number in `roadvggt history`. By default the last that is not undone."""
 
     def run(self) -> None:
-        annotations = self.open().stored
-        annotations.adopt_history()
-        step = annotations.undo(self.step)
-        if step is None:
-            raise RoadError(f"{self.map}: has nothing to undo.")
-        print(f"{self.map}: {step.description}.")
+        _reverse(self, "undo", self.step)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +43,13 @@ class Redo(OnMap):
     """Its number in `roadvggt history`. By default the one that was undone last."""
 
     def run(self) -> None:
-        annotations = self.open().stored
-        annotations.adopt_history()
-        step = annotations.redo(self.step)
-        if step is None:
-            raise RoadError(f"{self.map}: has nothing to redo.")
-        print(f"{self.map}: {step.description}.")
+        _reverse(self, "redo", self.step)
+
+
+def _reverse(command: OnMap, verb: Literal["undo", "redo"], number: int | None) -> None:
+    annotations = command.open().stored
+    annotations.adopt_history()
+    step = annotations.undo(number) if verb == "undo" else annotations.redo(number)
+    if step is None:
+        raise RoadError(f"{command.map}: has nothing to {verb}.")
+    print(f"{command.map}: {step.description}.")
