@@ -20,4 +20,4 @@ def edits_between(before: Feature, after: Feature, origin: Feature | None = None
     """The edit that makes one version of a feature into another, if they differ."""
     fields = changed_fields(before, after)
     if fields:
-        yield Edit(before.id, before.edited(**{name: getattr(after, name) for name in fields}), tuple(fields), origin)
+        yield Edit(before.id, before.edited(**after.values_of(fields)), tuple(fields), origin)

@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -41,6 +42,11 @@ def content_id(kind: str, points: Points) -> str:
     return hashlib.sha256(repr((kind, points)).encode()).hexdigest()[:12]
 
 
+def single_parts(geometry: shapely.Geometry) -> list[shapely.Geometry]:
+    """Each point, line and polygon in a geometry."""
+    return shapely.get_parts(shapely.get_parts(geometry)).tolist()  # a collection may hold a multipolygon
+
+
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     kind: Kind
@@ -68,6 +74,10 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def changed(self, **fields: Any) -> "Feature":
         return Feature(**(msgspec.structs.asdict(self) | fields))
+
+    def values_of(self, fields: Iterable[str]) -> dict[str, Any]:
+        """The named fields, as `changed` and `edited` take them."""
+        return {name: getattr(self, name) for name in fields}
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> "Feature":
@@ -114,8 +124,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
             xy = shapely.get_coordinates(ring)[:-1]
             return as_points(np.c_[xy, vertices[tree.query(xy)[1], 2]])
 
-        parts = shapely.get_parts(shapely.get_parts(geometry))  # a collection may hold a multipolygon
-        areas = shapely.MultiPolygon([part for part in parts if part.area])
+        areas = shapely.MultiPolygon([part for part in single_parts(geometry) if part.area])
         parts = shapely.get_parts(shapely.set_precision(areas, 10**-_DECIMALS))  # so that rounding leaves them valid
         polygons = sorted((part for part in parts if part.area), key=lambda part: -part.area)
         return [self.changed(points=raised(p.exterior), holes=tuple(map(raised, p.interiors))) for p in polygons]
@@ -132,7 +141,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def properties(self) -> dict[str, str | float]:
-        return {name: getattr(self, name) for name in PROPERTIES}
+        return self.values_of(PROPERTIES)
 
 
 FIELDS = tuple(name for name in Feature.__struct_fields__ if name != "id")

@@ -43,7 +43,7 @@ def reversal(
     for change, before, after, overruled_by in _replay(step, steps, anchors):
         stored = claims.get(change.id)
         if before and after and stored:  # only the difference is applied, as the history may lack some edits
-            after = stored.feature.changed(**{name: getattr(after, name) for name in changed_fields(before, after)})
+            after = stored.feature.changed(**after.values_of(changed_fields(before, after)))
         entry = change.after or change.before
         origin = anchors.place(entry.was) if entry and entry.was else None
         edits.append(Edit(change.id, after, change.fields, origin))
@@ -129,7 +129,7 @@ def _applied(change: Change, feature: Feature | None, anchors: Anchors) -> Featu
     feature = feature or proposal
     if feature is None:  # it is drawn by this change, or is kept by it after its drawing was undone
         return after
-    values = {name: getattr(after, name) for name in change.fields}
+    values = after.values_of(change.fields)
     before = anchors.place(change.before.now) if change.before else proposal
     if "points" in values and before:
         values["points"] = _with_moves(feature.points, before.points, after.points) or after.points

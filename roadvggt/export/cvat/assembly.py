@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from roadvggt.errors import RoadError
 from roadvggt.export.cvat.handover import Piece
-from roadvggt.vectors.feature import AREAS, LINES, Points, as_points
+from roadvggt.vectors.feature import AREAS, LINES, Points, as_points, single_parts
 
 ROUNDING_PX = 0.02
 """CVAT's files give pixels to two decimals."""
@@ -85,18 +85,14 @@ def _united(pieces: list[Piece]) -> np.ndarray:
     across_borders = [(one.shape, other.shape) for one, other in combinations(pieces, 2) if one.tile != other.tile]
     for one, other in sorted(across_borders, key=lambda pair: shapely.distance(*pair)):
         gap = one.distance(other)
-        are_joined = any((part & one).area and (part & other).area for part in _parts(whole))
+        are_joined = any((part & one).area and (part & other).area for part in single_parts(whole))
         if gap <= _AREA_GAP_M and not are_joined:
             reach_m = gap + _BRIDGE_DEPTH_M
             whole |= ((one & other.buffer(reach_m)) | (other & one.buffer(reach_m))).convex_hull
-    largest = max(_parts(whole), key=lambda part: part.area)
+    largest = max(single_parts(whole), key=lambda part: part.area)
     if largest.area <= (1 - _LOOP_SHARE) * whole.area:
         raise RoadError("Its outline crosses itself, or encloses nothing.")
     return shapely.get_coordinates(largest.exterior)[:-1]
-
-
-def _parts(geometry: shapely.Geometry) -> list[shapely.Geometry]:
-    return shapely.get_parts(shapely.get_parts(geometry)).tolist()  # a collection may hold a multipolygon
 
 
 def _in_order_of(xy: np.ndarray, old_xy: np.ndarray, is_area: bool) -> np.ndarray:

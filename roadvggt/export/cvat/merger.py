@@ -138,7 +138,7 @@ class Merger:
         for own, origin in self._claims_near(base):  # another fusion has proposed it again, under another id
             if origin and is_same_thing(origin, base):
                 self._spoken_for.add(own.id)
-                return _Ours(own, base.changed(**{name: getattr(own, name) for name in changed_fields(origin, own)}))
+                return _Ours(own, base.changed(**own.values_of(changed_fields(origin, own))))
         return _Ours(base, base)
 
     def _take_change(self, tracked: Tracked) -> Tracked:
@@ -161,7 +161,7 @@ class Merger:
         unsettled = self._take_fields(base, ours, theirs)
         for half in halves:
             unsettled += self._take_fields(base, _Ours(half, half), theirs)
-        agreed = tracked.latest.changed(**{name: getattr(tracked.agreed, name) for name in unsettled})
+        agreed = tracked.latest.changed(**tracked.agreed.values_of(unsettled))
         return msgspec.structs.replace(_agreed(tracked), agreed=agreed)
 
     def _take_fields(self, base: Feature, ours: _Ours, theirs: Feature) -> list[str]:
@@ -172,7 +172,7 @@ class Merger:
         if own.kind == other.kind and _coincide(own, other):
             other = other.changed(points=own.points)
         merged, conflicts = merge(start, other, own) if self._conflicts == "cvat" else merge(start, own, other)
-        result = stored.changed(**{name: getattr(merged, name) for name in changed_fields(own, merged)})
+        result = stored.changed(**merged.values_of(changed_fields(own, merged)))
         if stored.status == "deleted":
             self._bring_back(stored, result, theirs)
         else:

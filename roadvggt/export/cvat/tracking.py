@@ -116,7 +116,7 @@ def _updated(group: Group, tracked: Tracked | None, resolution: float, heights: 
 
     earlier = tracked.latest if tracked else None
     if earlier:
-        values = {name: getattr(earlier, name) for name in _SET_IN_CVAT} | values
+        values = earlier.values_of(_SET_IN_CVAT) | values
     if group.pieces[0].kind in SPOTS:  # one on a border is in both tiles, and goes where either was moved
         parts = [[*moved, *(piece for piece in group.pieces if piece not in moved)]]
     else:
