@@ -112,3 +112,17 @@ def test_an_import_asks_before_a_mass_deletion_and_about_conflicts(visit, own_ma
     page.press("Take CVAT's")
     page.text("0 added, 1 changed, 0 deleted").wait_for()
     assert work.annotations[line.id].text == "<b>there"
+
+
+def test_an_export_stays_confirmed_until_an_edit_outdates_it(visit, own_map):
+    app, page = visit(map=own_map)
+    page.count(0.05)
+    page.tab("Files")
+    page.choose("Format", "geojson")
+    export(page)
+    proposals = until(lambda: app.state.now.features)  # the export has found them
+    page.page.wait_for_timeout(1000)
+    page.text("Saved to").wait_for(timeout=10_000)
+
+    Workspace(own_map).annotations.set(proposals[0].id, text="worn")
+    page.text("Saved to").wait_for(state="detached")

@@ -72,4 +72,4 @@ def add_exports(session: Session) -> None:
 
     menu.on_update(at_once(change_ending))
     target.button(_EXPORT, press, menu, lambda: state.now.wanted)
-    session.watch(("wanted", "features"), lambda _: target.say(""))
+    session.watch(("wanted", "recent_steps"), lambda _: target.say(""))  # new settings or an edit outdate it
