@@ -65,6 +65,7 @@ def main() -> None:
         run("ruff", "check", ".")
         run("ruff", "format", "--check", ".")
         run("mypy")
+        run("lint-imports", "--no-cache")
     else:
         sys.exit(__doc__)
 

@@ -8,7 +8,7 @@ import torch
 from timing import seconds
 
 import roadvggt
-from roadvggt.classes import FINE, ROAD, SIDEWALK
+from roadvggt.core.classes import FINE, ROAD, SIDEWALK
 
 
 def dense_road(count: int) -> roadvggt.Gaussians:

@@ -8,19 +8,20 @@ from fusion_speed import dense_road
 from timing import seconds
 
 from roadvggt import DenseCache
-from roadvggt.fusion.finishing import fused_surface
-from roadvggt.geometry import nudge
-from roadvggt.render import viewpoints
+from roadvggt.core.poses import nudge
+from roadvggt.core.settings import FusionSettings
+from roadvggt.fusion.finishing import fuse_surface
+from roadvggt.maps import viewpoints
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.detail import MOVING
 from roadvggt.render.painter import Painter, Style
-from roadvggt.settings import FusionSettings
+from roadvggt.runtime.context import default_runtime
 
 
 def main() -> None:
-    surface = fused_surface(DenseCache.from_gaussians(dense_road(20_000_000)), FusionSettings())
+    surface = fuse_surface(DenseCache.from_gaussians(dense_road(20_000_000)), FusionSettings(), default_runtime())
     poses = np.array([nudge((0.8 * s, 0.6 * s, 0.02 * s), (0, 0, np.arctan2(3, 4))) for s in range(-70, 180, 10)])
-    rasterizer, gaussians = Rasterizer(), surface.whole().gaussians()
+    rasterizer, gaussians = Rasterizer(default_runtime()), surface.whole().gaussians()
     rasterizer.probe.join()
     print(f"{len(gaussians):,} Gaussians on {rasterizer.device}")
 

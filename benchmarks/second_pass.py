@@ -18,10 +18,10 @@ import numpy as np
 import tyro
 
 import roadvggt
-from roadvggt.calibrate.pairs import revisits
+from roadvggt.calibrate.poses.pairs import revisits
+from roadvggt.core.poses import nudge
 from roadvggt.demo import CAMERAS, write_demo
 from roadvggt.demo.street import Street
-from roadvggt.geometry import nudge
 from roadvggt.logs.log import Frame, Log
 
 

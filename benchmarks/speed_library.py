@@ -8,6 +8,7 @@ import numpy as np
 from timing import seconds
 
 import roadvggt
+from roadvggt.runtime.context import default_runtime
 
 
 def timed(name: str, work: Callable[[], object], repeats: int = 1) -> None:
@@ -40,13 +41,13 @@ def library(folder: Path) -> None:
 
 def frame_rates(road: "roadvggt.RoadMap") -> None:
     """As the viewer renders for a moving camera, which goes at the car's speed."""
+    from roadvggt.maps.viewpoints import Viewpoint, top
     from roadvggt.render.backend import Rasterizer
     from roadvggt.render.detail import MOVING
     from roadvggt.render.painter import Painter, Style
-    from roadvggt.render.viewpoints import Viewpoint, top
 
     painter, path, poses = (
-        Painter(road.surface, "upper", Rasterizer()),
+        Painter(road.surface, "upper", Rasterizer(default_runtime())),
         road.drive_path(),
         np.array(road.survey.trajectory),
     )

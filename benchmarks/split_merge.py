@@ -14,7 +14,7 @@ import tyro
 
 import roadvggt
 from roadvggt.cli.main import main as command
-from roadvggt.geometry import nudge
+from roadvggt.core.poses import nudge
 from roadvggt.logs.log import Log
 
 

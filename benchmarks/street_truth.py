@@ -13,13 +13,13 @@ import rasterio
 from scipy.spatial import KDTree
 
 import roadvggt
-from roadvggt import classes
+from roadvggt.core import classes
+from roadvggt.core.pictures import read_ids
+from roadvggt.core.poses import nudge, rigid, transform
 from roadvggt.demo import write_demo
 from roadvggt.demo.paving import EDGE_LINE_M, LINE_M, ROAD_M
 from roadvggt.demo.street import KERB_HEIGHT_M, Street
-from roadvggt.geometry import nudge, rigid, transform
 from roadvggt.logs.log import Log
-from roadvggt.pictures import read_ids
 
 
 def spoiled(log: Log, seed: int) -> Log:

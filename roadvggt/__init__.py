@@ -3,31 +3,31 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from roadvggt.errors import CancelledError, RoadError
+from roadvggt.core.errors import CancelledError, RoadError
 
 if TYPE_CHECKING:
     from roadvggt.check import check_log
+    from roadvggt.core.gaussians import Gaussians
     from roadvggt.export import export_map
     from roadvggt.export.cvat.importing import import_cvat
     from roadvggt.export.video import write_video
     from roadvggt.fusion import fuse
     from roadvggt.fusion.dense import DenseCache
-    from roadvggt.gaussians import Gaussians
     from roadvggt.logs import list_scenes, open_log
+    from roadvggt.maps.camera_path import CameraPath
     from roadvggt.maps.measure import measure
     from roadvggt.maps.road import RoadMap, open_map
-    from roadvggt.maps.workspace import Workspace
     from roadvggt.networks.omnivggt import load_omnivggt
-    from roadvggt.pipeline import reconstruct
-    from roadvggt.render.paths import CameraPath
+    from roadvggt.pipeline.reconstruction import reconstruct
+    from roadvggt.pipeline.workspace import Workspace
 
 # Imported on first use: torch takes seconds, and `--help` must not wait for it.
 _HOMES = {
     "DenseCache": "fusion.dense",
-    "Gaussians": "gaussians",
+    "Gaussians": "core.gaussians",
     "RoadMap": "maps.road",
-    "Workspace": "maps.workspace",
-    "CameraPath": "render.paths",
+    "Workspace": "pipeline.workspace",
+    "CameraPath": "maps.camera_path",
     "measure": "maps.measure",
     "write_video": "export.video",
     "export_map": "export",
@@ -38,7 +38,7 @@ _HOMES = {
     "load_omnivggt": "networks.omnivggt",
     "open_log": "logs",
     "open_map": "maps.road",
-    "reconstruct": "pipeline",
+    "reconstruct": "pipeline.reconstruction",
 }
 __all__ = [
     "CameraPath",

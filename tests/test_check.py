@@ -9,8 +9,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from roadvggt import RoadError, check_log, list_scenes, open_log, reconstruct
-from roadvggt.classes import FROM_VISTAS
 from roadvggt.cli.main import main
+from roadvggt.core.classes import FROM_VISTAS
 
 
 def poses(change):

@@ -7,12 +7,14 @@ import pyproj
 import pytest
 import rasterio
 
-from roadvggt import Workspace, classes, list_scenes, open_log, reconstruct
-from roadvggt.learn.trials import score, source_targets
-from roadvggt.maps.sources import Sources
-from roadvggt.pipeline import predict
+from roadvggt import Workspace, list_scenes, open_log, reconstruct
+from roadvggt.core import classes
+from roadvggt.core.settings import FusionSettings, PredictionSettings
+from roadvggt.evaluate.trials import score, source_targets
+from roadvggt.pipeline.reconstruction import predict
+from roadvggt.pipeline.source_photos import SourcePhotos
 from roadvggt.render.backend import Rasterizer
-from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.runtime.context import default_runtime
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,7 @@ def test_nuscenes_gives_every_camera_of_a_keyframe(real_data):
 
 @pytest.fixture(scope="module")
 def boston(real_data):
-    return predict(open_log(real_data / "nuscenes", "scene-0103"), PredictionSettings(frames=":10"))
+    return predict(open_log(real_data / "nuscenes", "scene-0103"), PredictionSettings(frames=":10"), default_runtime())
 
 
 def test_no_photo_is_offered_in_which_a_car_hides_the_point(boston, tmp_path):
@@ -63,10 +65,10 @@ def test_no_photo_is_offered_in_which_a_car_hides_the_point(boston, tmp_path):
 
 def test_a_map_with_less_road_scores_lower(boston):
     whole = boston.fuse(FusionSettings())
-    targets = source_targets(Sources(whole, boston.log), whole.origin)
+    targets = source_targets(SourcePhotos(whole, boston.log), whole.origin)
     without_front = FusionSettings(cameras_off=("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT"))
     all_cameras, rear_only = (
-        score(road.surface, targets, Rasterizer()) for road in (whole, boston.fuse(without_front))
+        score(road.surface, targets, Rasterizer(default_runtime())) for road in (whole, boston.fuse(without_front))
     )
     assert all_cameras.coverage > 0.9 > 0.6 > rear_only.coverage
     assert all_cameras.psnr > rear_only.psnr + 3

@@ -8,7 +8,7 @@ import numpy as np
 import pyproj
 from scipy.spatial.transform import Rotation
 
-from roadvggt.geometry import rigid
+from roadvggt.core.poses import rigid
 
 UTM_OFFSET = np.array([458800.0, 5429000.0, 110.0])
 EPOCH_S = 1317042651
@@ -44,7 +44,7 @@ def write_nuscenes(log, root):
             tables["sample"].append({"token": f"s{k}", "scene_token": "a"})
         view, sweep, folder = frame.views[0], frame.sweeps[0], "sweeps" if k % 2 else "samples"
         picture, cloud = f"{folder}/CAM_FRONT/n015+0800__{k}.jpg", f"{folder}/LIDAR_TOP/{k}.pcd.bin"
-        _put(root / picture, view.path)
+        _put(root / picture, view.loader.file)
         _put(root / f"{folder}/seg_CAM_FRONT/n015_0800__{k}.png", view.labels)
         (root / cloud).parent.mkdir(exist_ok=True)
         np.pad(sweep.points(), ((0, 0), (0, 2))).tofile(root / cloud)
@@ -79,9 +79,9 @@ def write_kitti_odometry(log, root):
     _put(sequence / "times.txt", "".join(f"{frame.time_s:e}\n" for frame in log.frames))
     _put(root / "poses/07.txt", "".join(_line(np.linalg.solve(first, _rectified(f)[0])[:3]) + "\n" for f in log.frames))
     for k, frame in enumerate(log.frames):
-        _put(sequence / f"image_2/{k:06}.jpg", frame.views[0].path)
+        _put(sequence / f"image_2/{k:06}.jpg", frame.views[0].loader.file)
         _put(root / f"seg_sequences/07/image_2/{k:06}.png", frame.views[0].labels)
-        _put(sequence / f"velodyne/{k:06}.bin", frame.sweeps[0].path)
+        _put(sequence / f"velodyne/{k:06}.bin", frame.sweeps[0].loader.file)
     return root
 
 
@@ -111,7 +111,7 @@ def write_kitti_raw(log, root):
         roll, pitch, _ = Rotation.from_matrix(imu[:3, :3]).as_euler("xyz")
         yaw = np.radians(90 - pyproj.Geod(ellps="WGS84").inv(*start, *ahead)[0])
         _put(drive / f"oxts/data/{k:010}.txt", _line([start[1], start[0], here[2], roll, pitch, yaw, *[0] * 24]))
-        _put(drive / f"image_02/data/{k:010}.jpg", frame.views[0].path)
+        _put(drive / f"image_02/data/{k:010}.jpg", frame.views[0].loader.file)
         _put(drive / f"seg_image_02/data/{k:010}.png", frame.views[0].labels)
-        _put(drive / f"velodyne_points/data/{k:010}.bin", frame.sweeps[0].path)
+        _put(drive / f"velodyne_points/data/{k:010}.bin", frame.sweeps[0].loader.file)
     return drive

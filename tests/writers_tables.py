@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import feather, parquet
 from scipy.spatial.transform import Rotation
 
+from roadvggt.core.poses import rigid
 from roadvggt.demo.sensors import Moment
-from roadvggt.geometry import rigid
 
 EPOCH_S = 1553735853
 WAYMO_FROM_OPENCV = rigid([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
@@ -39,7 +39,7 @@ def write_argoverse(log, root):
             feather.write_feather,
         )
         for name, source in (
-            (f"ring_front_center/{stamp}.jpg", view.path),
+            (f"ring_front_center/{stamp}.jpg", view.loader.file),
             (f"seg_ring_front_center/{stamp}.png", view.labels),
         ):
             (folder / "sensors/cameras" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -115,7 +115,7 @@ def write_waymo_v1(log, root, street):
                 (1, 1), (2, intrinsic), (3, _message((1, extrinsic))), (4, view.size[0]), (5, view.size[1])
             )
             context = _message((1, b"name"), (2, camera), (3, _message((1, 1), (2, BEAMS), (5, _message((1, TOP))))))
-            image = _message((1, 1), (2, view.path.read_bytes()), (3, pose), (5, EPOCH_S + frame.time_s))
+            image = _message((1, 1), (2, view.loader.file.read_bytes()), (3, pose), (5, EPOCH_S + frame.time_s))
             ranges, poses = map(compressed, _range_images(frame, street))
             laser = _message((1, 1), (2, _message((2, ranges), (4, poses))))
             record = _message(
@@ -136,7 +136,7 @@ def write_waymo_v2(log, root, street):
         stamp, pose = {"frame_timestamp_micros": round(1e6 * (EPOCH_S + frame.time_s))}, frame.world_from_ego.ravel()
         add("vehicle_pose", "VehiclePose", stamp, {"world_from_vehicle.transform": pose})
         shot = {
-            "image": frame.views[0].path.read_bytes(),
+            "image": frame.views[0].loader.file.read_bytes(),
             "pose.transform": pose,
             "pose_timestamp": EPOCH_S + frame.time_s,
         }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import viser
 
-from roadvggt.errors import RoadError, WriteError
+from roadvggt.core.errors import RoadError, WriteError
 from roadvggt_view.state import describe
 
 Callback = Callable[[viser.GuiEvent], Coroutine[Any, Any, None]]

@@ -12,14 +12,15 @@ from threading import Thread
 
 import viser
 
+from roadvggt.core.errors import RoadError
 from roadvggt.demo import cached_demo
-from roadvggt.errors import RoadError
 from roadvggt.logs import open_log
 from roadvggt.logs.log import Log
 from roadvggt.maps.road import RoadMap, open_map
-from roadvggt.maps.sources import source_log
-from roadvggt.progress import Progress
+from roadvggt.pipeline.identify import source_log
 from roadvggt.render.backend import Rasterizer
+from roadvggt.runtime.context import default_runtime
+from roadvggt.runtime.progress import Progress
 from roadvggt_view.launch import Launch
 from roadvggt_view.open_scene import Layout, OpenScene
 from roadvggt_view.panels.status import add_scene_list
@@ -37,7 +38,8 @@ class App:
         self.server = launch.server
         self.url = launch.url
         self._options = launch.options
-        self._rasterizer = Rasterizer()
+        self._runtime = default_runtime()
+        self._rasterizer = Rasterizer(self._runtime)
         self._demo_lease: object = None
         self._states: dict[str, State] = {}
         self._releasing: dict[str, Thread] = {}
@@ -95,7 +97,7 @@ class App:
         options, log = self._options, launch.log
         now, road = Snapshot(wanted=options.fusion), None
         if options.map:
-            road = open_map(options.map)
+            road = open_map(options.map, runtime=self._runtime)
             now = Snapshot(title=road.source.scene, wanted=road.fusion_settings, home=options.map.absolute())
             try:
                 log = source_log(road, options.log)
@@ -110,7 +112,7 @@ class App:
         return State(replace(now, title="demo-street")), self._demo_log, None
 
     def _demo_log(self, progress: Progress) -> Log:
-        folder, self._demo_lease = cached_demo(progress)
+        folder, self._demo_lease = cached_demo(self._runtime.for_job(progress))
         return open_log(folder)
 
     def _scene_log(self, state: State, _: Progress) -> Log:
@@ -125,7 +127,7 @@ class App:
     def _open(self, state: State, source: LogSource | None, saved_road: RoadMap | None = None) -> None:
         self._states[state.now.title] = state
         settings = saved_road.prediction_settings if saved_road else self._options.prediction
-        worker = Worker(state, settings, source, self._rasterizer)
+        worker = Worker(state, settings, source, self._rasterizer, self._runtime)
         self._stream.follow(state)
         self._scene = OpenScene(self._layout, state, worker)
         if saved_road:

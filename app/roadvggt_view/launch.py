@@ -4,7 +4,7 @@ import warnings
 
 import viser
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.logs import list_scenes, open_log
 from roadvggt.maps.manifest import read_manifest
 from roadvggt_view.options import Options

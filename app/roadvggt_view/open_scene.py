@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import viser
 
 from roadvggt_view.actions import ActionQueue
-from roadvggt_view.desk import Desk
 from roadvggt_view.panels.annotate import AnnotatePanel
 from roadvggt_view.panels.compare import Switches, add_comparison, add_pin
 from roadvggt_view.panels.details import add_details
@@ -20,6 +19,7 @@ from roadvggt_view.panels.save import add_exports, add_save
 from roadvggt_view.panels.status import add_progress, add_status
 from roadvggt_view.panels.trials import TrialsPanel
 from roadvggt_view.panels.video import VideoPanel
+from roadvggt_view.scene_workspace import SceneWorkspace
 from roadvggt_view.session import Browser, Session
 from roadvggt_view.state import State
 from roadvggt_view.worker import Worker
@@ -44,7 +44,7 @@ class OpenScene:
         self.state = state
         self.worker = worker
         self._layout = layout
-        self._desk = Desk(state, worker.road_at)
+        self._workspace = SceneWorkspace(state, worker.road_at)
         self._queues: set[ActionQueue] = set()
         """Of every browser that has been here. One that has gone may still have something to finish."""
         self._sessions: dict[viser.ClientHandle, Session] = {}
@@ -68,7 +68,7 @@ class OpenScene:
         with self._shared_tab("Compare"):
             add_comparison(gui, state)
             Switches(gui, state)
-            self._scoring = TrialsPanel(gui, state, self._desk, worker.rasterizer).scoring
+            self._scoring = TrialsPanel(gui, state, self._workspace, worker.rasterizer).scoring
         with self._shared_tab("Info"):
             add_details(gui, state, worker.rasterizer)
 
@@ -79,7 +79,7 @@ class OpenScene:
             yield
 
     def join(self, client: viser.ClientHandle, browser: Browser) -> None:
-        session = self._sessions[client] = Session(client, browser, self.state, self._desk, _MESSAGES_ORDER)
+        session = self._sessions[client] = Session(client, browser, self.state, self._workspace, _MESSAGES_ORDER)
         self.state.set(browsers=len(self._sessions))
         self._drive.welcome(client)
         session.on_close(lambda: self._drive.forget(client))
@@ -127,7 +127,7 @@ class OpenScene:
 
     def release(self) -> None:
         """Wait for the background work to stop, and let go of the road. What users have made stays in the state."""
-        for part in (self.worker, self._scoring, self._desk):
+        for part in (self.worker, self._scoring, self._workspace):
             part.close()
         self.state.focus = None
         self.state.set(shown=None, preview=None, pinned=None, comparison="Current", log=None, features=())

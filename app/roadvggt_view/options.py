@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tyro.conf import OmitArgPrefixes
 
-from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.core.settings import FusionSettings, PredictionSettings
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,9 @@ from viser import _messages
 from viser.transforms import SO3
 
 from roadvggt.maps.road import RoadMap
-from roadvggt.render.viewpoints import FIELD_OF_VIEW, Viewpoint
+from roadvggt.maps.viewpoints import FIELD_OF_VIEW, Viewpoint
 
 _PATH_COLOR, _CAMERA_COLOR = (70, 170, 255), (255, 190, 60)
-
-
-def local_poses(road: RoadMap) -> np.ndarray:
-    """Each frame's pose, in the coordinates of the Gaussians."""
-    poses = np.array(road.survey.trajectory)
-    poses[:, :3, 3] -= road.origin
-    return poses
 
 
 def set_map_controls(client: viser.ClientHandle, on: bool) -> None:
@@ -64,7 +57,7 @@ class Markers:
         self.root = scene.add_frame("/drive", show_axes=False)
 
     def draw_path(self, road: RoadMap) -> None:
-        draw_lines(self._scene, "/drive/path", [local_poses(road)[:, :3, 3]], _PATH_COLOR, 1.5)
+        draw_lines(self._scene, "/drive/path", [road.local_trajectory()[:, :3, 3]], _PATH_COLOR, 1.5)
 
     def draw_cameras(self, road: RoadMap, frame: int) -> None:
         for old in self._cameras:

@@ -4,19 +4,18 @@ import secrets
 import socket
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from http import HTTPStatus
 from http.cookies import SimpleCookie
-from typing import Any
-from unittest import mock
 from urllib.parse import parse_qs, urlsplit
 
 import viser
-import websockets.asyncio.server
 from viser import _messages
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
+from roadvggt.runtime.patches import viser_with_request_guard
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _Handler = Callable[[ServerConnection, Request], Response | None]
@@ -57,16 +56,8 @@ def start_server(host: str, port: int) -> tuple[viser.ViserServer, str]:
     if not 0 <= port <= 65535:
         raise RoadError(f"--port {port}: a port is a number from 0 to 65535.")
     token = None if host in _LOOPBACK else secrets.token_urlsafe(24)
-    serve = websockets.asyncio.server.serve
-
-    def guarded_serve(*args: Any, process_request: _Handler, **options: Any) -> Any:
-        return serve(*args, process_request=_guarded(process_request, token), **options)
-
-    # viser has no hook for this, so its one call to `serve` is wrapped.
-    with (
-        mock.patch.object(websockets.asyncio.server, "serve", guarded_serve),
-        redirect_stdout(None),
-    ):  # its banner lacks the token
+    guard = partial(_guarded, token=token)
+    with viser_with_request_guard(guard), redirect_stdout(None):  # its banner lacks the token
         server = viser.ViserServer(host=host, port=port, verbose=False)
     server._websock_server.unregister_handler(_messages.ShareUrlRequest)
     name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host

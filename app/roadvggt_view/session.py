@@ -11,14 +11,14 @@ import numpy as np
 import viser
 from viser._gui_handles import GuiModalHandle
 
-from roadvggt.errors import RoadError
-from roadvggt.maps.review import Rank
-from roadvggt.maps.workspace import Workspace
+from roadvggt.core.errors import RoadError
+from roadvggt.pipeline.review import Rank
+from roadvggt.pipeline.workspace import Workspace
 from roadvggt.vectors.feature import Feature, Kind
 from roadvggt.vectors.undo import UndoStack
 from roadvggt_view.actions import ActionQueue, Callback, at_once
-from roadvggt_view.desk import Desk
 from roadvggt_view.panels import text
+from roadvggt_view.scene_workspace import SceneWorkspace
 from roadvggt_view.state import Redraw, Snapshot, State
 
 Result = TypeVar("Result")
@@ -59,13 +59,15 @@ def _circumstances(now: Snapshot) -> tuple[object, ...]:
 class Session:
     """One connection's controls on one scene. They are made anew for the next, so nothing can carry over."""
 
-    def __init__(self, client: viser.ClientHandle, browser: Browser, state: State, desk: Desk, order: float) -> None:
+    def __init__(
+        self, client: viser.ClientHandle, browser: Browser, state: State, workspace: SceneWorkspace, order: float
+    ) -> None:
         """`order` places its messages among the shared controls."""
         self.client = client
         self.gui = client.gui
         self.browser = browser
         self.state = state
-        self.desk = desk
+        self.workspace = workspace
         self.under_way = browser.under_way[state.now.title]
         self._actions = browser.actions
         self._is_open = True
@@ -116,7 +118,7 @@ class Session:
 
     def edit(self, change: Callable[[Workspace], Result]) -> Result:
         """Change the annotations, as a step of this browser's own undo."""
-        return self.desk.edit(change, self.under_way.undo_stack)
+        return self.workspace.edit(change, self.under_way.undo_stack)
 
     def ask(
         self, doing: str, question: str, answers: Mapping[str, Callable[[], object]], decline: str = "Cancel"

@@ -10,15 +10,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from roadvggt.errors import RoadError
-from roadvggt.learn.trials import Score
+from roadvggt.core.camera import Camera
+from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import FusionSettings
+from roadvggt.evaluate.trials import Score
 from roadvggt.logs.log import Log
+from roadvggt.maps.camera_path import Keyframe
 from roadvggt.maps.road import RoadMap
-from roadvggt.render.camera import Camera
 from roadvggt.render.detail import EVERYWHERE_M
 from roadvggt.render.painter import Painter, Style
-from roadvggt.render.paths import Keyframe
-from roadvggt.settings import FusionSettings
 from roadvggt.vectors.feature import Feature, Points
 
 Display = Literal["Fused", "Protected cells", "Dense"]

@@ -10,9 +10,9 @@ import numpy as np
 import viser
 from nerfview._renderer import Renderer, RenderTask
 
-from roadvggt.render.camera import Camera
+from roadvggt.core.camera import Camera
 from roadvggt.render.detail import FULL, MOVING
-from roadvggt.render.furniture import difference, draw_map_furniture, with_photo
+from roadvggt.render.hud import difference, draw_map_hud, with_photo
 from roadvggt.render.painter import BACKGROUND
 from roadvggt_view.launch import set_theme
 from roadvggt_view.state import State
@@ -82,7 +82,7 @@ class Stream(nerfview.Viewer):
         self, pose: nerfview.CameraState, size: tuple[int, int], client: viser.ClientHandle, moving: bool
     ) -> np.ndarray:
         state = self.scene_state
-        now, camera = state.now, Camera(pose.c2w, pose.get_K(size), *size)
+        now, camera = state.now, Camera.from_corner_intrinsics(pose.c2w, pose.get_K(size), *size)
         if now.shown is None:
             return np.full((2, 2, 3), BACKGROUND, np.uint8)
         state.focus = client.camera.look_at
@@ -96,7 +96,9 @@ class Stream(nerfview.Viewer):
         if client.client_id in now.map_views and now.shown.final:
             rasters = now.shown.painter.rasters
             below = rasters.heights.at(client.camera.look_at[None])[0]
-            draw_map_furniture(picture, camera, client.camera.look_at[2] if np.isnan(below) else below, rasters)
+            draw_map_hud(
+                picture, camera, client.camera.look_at[2] if np.isnan(below) else below, now.shown.painter.overlay
+            )
         return picture
 
     def rerender(self, _: object) -> None:

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadvggt.device import CPU
-from roadvggt.errors import CancelledError, RoadError
+from roadvggt.core.errors import CancelledError, RoadError
+from roadvggt.core.settings import FusionSettings, PredictionSettings
+from roadvggt.evaluate.trials import with_protection_shown
 from roadvggt.fusion.finishing import dense_surface
 from roadvggt.fusion.surface import Surface
-from roadvggt.learn.trials import with_protection_shown
 from roadvggt.logs.log import Log
 from roadvggt.maps.road import RoadMap
-from roadvggt.pipeline import Reconstruction, predict
-from roadvggt.progress import Progress
+from roadvggt.pipeline.reconstruction import Reconstruction, predict
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.detail import EVERYWHERE_M
 from roadvggt.render.painter import Painter
-from roadvggt.settings import FusionSettings, PredictionSettings
-from roadvggt.vectors.corrections import corrected
+from roadvggt.runtime.context import Runtime
+from roadvggt.runtime.device import CPU
+from roadvggt.runtime.progress import Progress
+from roadvggt.vectors.corrections import apply_corrections
 from roadvggt_view.latest import Latest
-from roadvggt_view.scene import local_poses
 from roadvggt_view.state import Display, Shown, Snapshot, State
 
 LogSource = Callable[[Progress], Log]
@@ -44,14 +44,20 @@ def _preview_limits(dense: Reconstruction, now: Snapshot) -> list[int]:
     """How many dense Gaussians each preview takes, in widening circles. There are none where the whole is quick."""
     if now.display != "Fused" or (now.shown and now.wanted == now.shown.road.fusion_settings):
         return []
-    total, first = len(dense.prediction.cache), _PREVIEW_LIMIT * min(1, now.wanted.resolution / 0.05)
+    total, first = len(dense.prediction.dense), _PREVIEW_LIMIT * min(1, now.wanted.resolution / 0.05)
     return [int(limit) for limit in (min(first, total / 3), 5 * first, 25 * first) if first / 3 < limit <= total / 3]
 
 
 class Worker:
     def __init__(
-        self, state: State, settings: PredictionSettings, source: LogSource | None, rasterizer: Rasterizer
+        self,
+        state: State,
+        settings: PredictionSettings,
+        source: LogSource | None,
+        rasterizer: Rasterizer,
+        runtime: Runtime,
     ) -> None:
+        self._runtime = runtime
         self.rasterizer = rasterizer
         self._state = state
         self._settings = settings
@@ -100,7 +106,7 @@ class Worker:
         road, shown = self.road_at(settings), self._state.road()
         if shown.road is road:
             return shown
-        return self._shown(road, corrected(road.surface, self._state.now.corrections), final=True)
+        return self._shown(road, apply_corrections(road.surface, self._state.now.corrections), final=True)
 
     def cancel(self) -> None:
         """Stop inference."""
@@ -153,7 +159,15 @@ class Worker:
             try:
                 log = self._source(progress)
                 self._state.set(log=log)
-                offer(predict(log, self._settings, progress, None if self._state.now.is_final else offer), True)
+                offer(
+                    predict(
+                        log,
+                        self._settings,
+                        self._runtime.for_job(progress),
+                        None if self._state.now.is_final else offer,
+                    ),
+                    True,
+                )
                 finished = True
             except CancelledError:
                 self._fusion.request()
@@ -203,11 +217,11 @@ class Worker:
         """Show a new setting where the user is looking, in a time that does not depend on the drive's length."""
         if now.shown is None:  # a drive from the cache: its start comes first
             start = (np.array(dense.prediction.survey.trajectory[0]) @ (12, 0, 0, 1))[:3]
-            road = dense.near(start - dense.prediction.cache.origin, limit)[0].fuse(now.wanted, tick, CPU)
+            road = dense.near(start - dense.prediction.dense.origin, limit)[0].fuse(now.wanted, tick, CPU)
             self._state.set(shown=self._shown(road, road.surface, final=False))
         elif (focus := self._state.focus) is not None:
             part, radius = dense.near(focus, limit)
-            surface = corrected(part.fuse(now.wanted, tick, CPU).surface, now.corrections)
+            surface = apply_corrections(part.fuse(now.wanted, tick, CPU).surface, now.corrections)
             self._state.set(preview=now.shown.painter.patched(surface, focus, radius))
 
     def _next(self, predictions: _Predictions | None, now: Snapshot, tick: Tick) -> Shown | None:
@@ -218,10 +232,10 @@ class Worker:
             assert predictions is not None
             road, final = self._fused(predictions, now.wanted, tick), predictions.final
         if now.display == "Dense" and predictions:
-            ahead = local_poses(road)[min(now.frame, len(road.survey.trajectory) - 1)] @ (8, 0, 0, 1)
-            near, _ = predictions.dense.cache(now.wanted.cameras_off).near(ahead, _DENSE_LIMIT)
-            return self._shown(road, dense_surface(near), final, "Dense")
-        surface = corrected(road.surface, now.corrections)
+            ahead = road.local_trajectory()[min(now.frame, len(road.survey.trajectory) - 1)] @ (8, 0, 0, 1)
+            near, _ = predictions.dense.dense(now.wanted.cameras_off).near(ahead, _DENSE_LIMIT)
+            return self._shown(road, dense_surface(near, self._runtime), final, "Dense")
+        surface = apply_corrections(road.surface, now.corrections)
         if now.display == "Protected cells":
             return self._shown(road, with_protection_shown(surface, road.fusion_settings), final, now.display)
         is_shown = now.shown is not None and now.shown.painter.rasters.surface is surface

@@ -1,1 +1,1 @@
-"""The few numbers per frame that make a drive's sensors agree: poses, exposure and the ground."""
+"""The few numbers for each frame that make a drive's sensors agree."""

@@ -6,23 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from roadvggt.calibrate.returns import DriveReturns
 from roadvggt.check.clock import Pairing, check_clock
-from roadvggt.check.finding import Finding, spread
 from roadvggt.check.motion import check_motion
 from roadvggt.check.sensors import check_sensors
-from roadvggt.errors import RoadError
-from roadvggt.logs.log import Log, rates
-from roadvggt.pictures import write_picture
+from roadvggt.check.spacing import evenly_spaced
+from roadvggt.core.errors import RoadError
+from roadvggt.core.findings import Finding
+from roadvggt.core.pictures import write_picture
+from roadvggt.core.settings import PredictionSettings
+from roadvggt.geometry.sources.lidar import LidarReturns
+from roadvggt.logs.log import Log, motion_rates
+from roadvggt.runtime.context import Runtime, default_runtime
+from roadvggt.runtime.progress import Report
 from roadvggt.segment.labeller import Labeller, PictureError
-from roadvggt.settings import PredictionSettings
 
 _FRAMES, _PICTURES = 6, 18
 
 
 def quick_findings(log: Log, settings: PredictionSettings) -> list[Finding]:
     """The checks that need no network. Any of these findings would make nonsense of a map."""
-    lidar = DriveReturns(log.frames)
+    lidar = LidarReturns(log.frames, Report())  # the reconstruction reports a broken sweep itself
     return check_motion(log.frames, lidar) + check_sensors(log.frames, lidar, settings.segmenter in ("auto", "files"))
 
 
@@ -34,16 +37,22 @@ def refuse_nonsense(log: Log, settings: PredictionSettings) -> None:
         )
 
 
-def check_log(log: Log, pictures: str | Path | None = None) -> list[Finding]:
+def check_log(log: Log, pictures: str | Path | None = None, *, runtime: Runtime | None = None) -> list[Finding]:
     """All checks. `pictures` is a folder for photos with the LiDAR drawn over them."""
-    settings, lidar, pairings = PredictionSettings(), DriveReturns(log.frames), []
-    findings, labeller = quick_findings(log, settings), Labeller(settings, log.views)
-    swept = spread([k for k, frame in enumerate(log.frames) if frame.sweeps and frame.views], _FRAMES)
+    settings, lidar, pairings = PredictionSettings(), LidarReturns(log.frames, Report()), []
+    findings, labeller = quick_findings(log, settings), Labeller(settings, log.views, runtime or default_runtime())
+    swept = evenly_spaced([k for k, frame in enumerate(log.frames) if frame.sweeps and frame.views], _FRAMES)
     shots = [(k, view) for k in swept for view in log.frames[k].views]
-    for k, view in spread(shots, _PICTURES):
+    for k, view in evenly_spaced(shots, _PICTURES):
         with suppress(PictureError):
             pairings.append(
-                Pairing(log.frames[k], view, labeller(view, log.frames[k]), lidar.measured(k), rates(log.frames, k))
+                Pairing(
+                    log.frames[k],
+                    view,
+                    labeller.label(view, log.frames[k]),
+                    lidar.measured(k),
+                    motion_rates(log.frames, k),
+                )
             )
     for number, pairing in enumerate(pairings if pictures else ()):
         write_picture(Path(pictures or "") / f"lidar-{number:02}.jpg", pairing.drawn())

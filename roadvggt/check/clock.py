@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from roadvggt import classes as c
-from roadvggt.calibrate.returns import Returns
-from roadvggt.check.finding import Finding
-from roadvggt.geometry import nudge, transform
+from roadvggt.core import classes as c
+from roadvggt.core.findings import Finding
+from roadvggt.core.poses import nudge, transform
+from roadvggt.geometry.returns import Returns
 from roadvggt.logs.log import Frame, View
-from roadvggt.segment.labeller import Labelled
+from roadvggt.segment.labeller import LabelledPicture
 
 _OFFSETS_S = np.linspace(-1, 1, 101)
 _MIN_OFFSET_S = 0.07
@@ -22,7 +22,7 @@ class Pairing:
 
     frame: Frame
     view: View
-    picture: Labelled
+    picture: LabelledPicture
     returns: Returns
     rates: np.ndarray
     """The car's velocity and turn rate."""

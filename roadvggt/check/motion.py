@@ -6,9 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from roadvggt.calibrate.returns import DriveReturns
-from roadvggt.check.finding import Finding, spread
-from roadvggt.geometry import rigid, transform
+from roadvggt.check.spacing import evenly_spaced
+from roadvggt.core.findings import Finding
+from roadvggt.core.poses import rigid, transform
+from roadvggt.geometry.sources.lidar import LidarReturns
 from roadvggt.logs.log import Frame
 
 _Mend = Callable[[np.ndarray], np.ndarray]
@@ -39,10 +40,10 @@ _MISTAKES: list[tuple[_Mend, Finding]] = [
 
 
 class _Judge:
-    def __init__(self, frames: list[Frame], lidar: DriveReturns) -> None:
+    def __init__(self, frames: list[Frame], lidar: LidarReturns) -> None:
         self._frames = frames
         swept, self._pairs = [k for k, frame in enumerate(frames) if frame.sweeps], []
-        for i in spread(list(range(len(swept) - 1)), 5):
+        for i in evenly_spaced(list(range(len(swept) - 1)), 5):
             a, b = (
                 swept[i],
                 next((k for k in swept[i + 1 :] if frames[k].time_s > frames[swept[i]].time_s + 0.4), swept[-1]),
@@ -54,7 +55,7 @@ class _Judge:
 
     def fault(self, mend: _Mend) -> str | None:
         """What no car would do, with the poses mended so."""
-        frames = spread(self._frames, 300)
+        frames = evenly_spaced(self._frames, 300)
         poses, times = (
             np.array([mend(frame.world_from_ego) for frame in frames]),
             np.diff([frame.time_s for frame in frames]),
@@ -81,7 +82,7 @@ class _Judge:
         return float(np.mean(shares)) if shares else np.nan
 
 
-def check_motion(frames: list[Frame], lidar: DriveReturns) -> list[Finding]:
+def check_motion(frames: list[Frame], lidar: LidarReturns) -> list[Finding]:
     judge = _Judge(frames, lidar)
     fault, overlap = judge.fault(lambda pose: pose), judge.overlap(lambda pose: pose)
     possible = [(judge.overlap(mend), finding, mend) for mend, finding in _MISTAKES if judge.fault(mend) is None]

@@ -4,12 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from roadvggt.calibrate.returns import DriveReturns
-from roadvggt.check.finding import Finding, spread
-from roadvggt.classes import FROM_VISTAS, MANHOLE, MARKING, MOVABLE
-from roadvggt.errors import RoadError
+from roadvggt.check.spacing import evenly_spaced
+from roadvggt.core.classes import FROM_VISTAS, GROUND, MOVABLE
+from roadvggt.core.errors import RoadError
+from roadvggt.core.findings import Finding
+from roadvggt.core.pictures import read_ids
+from roadvggt.geometry.sources.lidar import LidarReturns
 from roadvggt.logs.log import Frame, View
-from roadvggt.pictures import read_ids
 
 _VISTAS_CLASSES = 66
 
@@ -33,7 +34,7 @@ def _intrinsics(views: list[View]) -> Finding | None:
     sizes = []
     for view in views:
         with suppress(RoadError):  # a broken picture costs only itself
-            sizes.append(view.file_size())
+            sizes.append(view.loader.read_size())
     if not sizes or views[0].size in sizes:
         sizes = [views[0].size] if views[0].size else sizes
     if not sizes:
@@ -58,14 +59,14 @@ def _labels(views: list[View]) -> Finding | None:
     for view in views:
         assert view.labels is not None
         try:
-            view.read_ids(view.labels, view.file_size(), 255)
+            view.read_ids(view.labels, view.loader.read_size(), 255)
             ids = read_ids(view.labels)
         except RoadError as error:
             faults.append(str(error))
             continue
         classes = FROM_VISTAS[ids]
-        ground = (classes >= MARKING) & (classes <= MANHOLE)
-        sky_row = int((view.intrinsics[1, 2] - 0.15 * view.intrinsics[1, 1]) / view.file_size()[1] * len(ids))
+        ground = np.isin(classes, GROUND)
+        sky_row = int((view.intrinsics[1, 2] - 0.15 * view.intrinsics[1, 1]) / view.loader.read_size()[1] * len(ids))
         level = abs(view.world_from_camera[2, 2]) < 0.15
         # Small ids are left out: sets of a few classes use them, and in Vistas they are birds, kerbs and fences.
         below.append(((ground | (classes == MOVABLE)) & (ids > 7))[len(ids) * 2 // 3 :].mean())
@@ -79,9 +80,9 @@ def _labels(views: list[View]) -> Finding | None:
     return None
 
 
-def _lidar(frames: list[Frame], lidar: DriveReturns) -> Finding | None:
+def _lidar(frames: list[Frame], lidar: LidarReturns) -> Finding | None:
     reaches, grounds = [], []
-    for k in spread([k for k, frame in enumerate(frames) if frame.sweeps], 3):
+    for k in evenly_spaced([k for k, frame in enumerate(frames) if frame.sweeps], 3):
         with suppress(RoadError):
             reaches.append(np.percentile(np.linalg.norm(frames[k].sweeps[0].points(), axis=1), 75))
             grounds.append(lidar.measured(k).ground)
@@ -99,14 +100,16 @@ def _lidar(frames: list[Frame], lidar: DriveReturns) -> Finding | None:
     return None
 
 
-def check_sensors(frames: list[Frame], lidar: DriveReturns, use_labels: bool) -> list[Finding]:
+def check_sensors(frames: list[Frame], lidar: LidarReturns, use_labels: bool) -> list[Finding]:
     cameras: dict[str, list[tuple[Frame, View]]] = {}
     for frame in frames:
         for view in frame.views:
             cameras.setdefault(view.camera, []).append((frame, view))
     findings = [_lidar(frames, lidar)]
     for shots in cameras.values():
-        findings += [_mounting(*shots[len(shots) // 2]), _intrinsics([view for _, view in spread(shots, 3)])]
-    if use_labels and (labelled := [view for shots in cameras.values() for _, view in spread(shots, 2) if view.labels]):
+        findings += [_mounting(*shots[len(shots) // 2]), _intrinsics([view for _, view in evenly_spaced(shots, 3)])]
+    if use_labels and (
+        labelled := [view for shots in cameras.values() for _, view in evenly_spaced(shots, 2) if view.labels]
+    ):
         findings.append(_labels(labelled))
     return [finding for finding in findings if finding]

@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,13 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from roadvggt.errors import RoadError
-from roadvggt.progress import Progress
+from roadvggt.core.errors import RoadError
+from roadvggt.runtime.progress import Progress
+
+if TYPE_CHECKING:
+    from roadvggt.runtime.context import Runtime
 
 
 @contextmanager
@@ -39,3 +43,12 @@ def progress_bars() -> Iterator[Progress]:
             bars.update(tasks[stage], completed=done, total=total)
 
         yield show
+
+
+@contextmanager
+def command_runtime() -> Iterator["Runtime"]:
+    """The runtime of a command, whose progress shows as bars."""
+    from roadvggt.runtime.context import default_runtime  # it imports torch, which --help does not wait for
+
+    with progress_bars() as progress:
+        yield default_runtime(progress)

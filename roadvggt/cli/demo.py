@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from roadvggt.cli.console import progress_bars
+from roadvggt.cli.console import command_runtime
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,6 @@ class Demo:
     def run(self) -> None:
         from roadvggt.demo import write_demo
 
-        with progress_bars() as progress:
-            write_demo(self.out, progress=progress)
+        with command_runtime() as runtime:
+            write_demo(self.out, runtime=runtime)
         print(f"{self.out}: the demo street.")

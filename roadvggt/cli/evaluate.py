@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from roadvggt.cli.console import progress_bars
+from roadvggt.cli.console import command_runtime
 from roadvggt.cli.reconstruct import LogOptions
 
 _FORMATS = {
@@ -32,13 +32,13 @@ class Evaluate(LogOptions):
     """Score every variant of the paper's Table 2."""
 
     def run(self) -> None:
-        from roadvggt.learn.evaluation import evaluate
+        from roadvggt.evaluate.withheld import evaluate
         from roadvggt.runtime.atomic import write_bytes_atomically
 
         log = self.open()
         self.out.mkdir(parents=True, exist_ok=True)
-        with progress_bars() as progress:
-            results = evaluate(log, self.prediction, self.fusion, self.out, self.ablation, progress)
+        with command_runtime() as runtime:
+            results = evaluate(log, self.prediction, self.fusion, self.out, runtime, self.ablation)
         write_bytes_atomically(self.out / "eval.json", json.dumps(results, indent=1).encode())
         rows = [["variant", *_FORMATS], ["---"] * (1 + len(_FORMATS))]
         rows += [

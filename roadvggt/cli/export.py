@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from roadvggt.cli.console import progress_bars
+from roadvggt.core.settings import Conflicts, Deletions
 from roadvggt.export import Format, export_map
-from roadvggt.settings import Conflicts, Deletions
 
 if TYPE_CHECKING:
-    from roadvggt.maps.workspace import Workspace
+    from roadvggt.pipeline.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,7 @@ class OnMap:
     """A map folder."""
 
     def open(self, log: Path | None = None) -> "Workspace":
-        from roadvggt.maps.workspace import Workspace
+        from roadvggt.pipeline.workspace import Workspace
 
         return Workspace(self.map, log)
 
@@ -97,7 +97,7 @@ class Render(OnMap):
 
     def run(self) -> None:
         from roadvggt.export.video import write_video
-        from roadvggt.render.paths import CameraPath
+        from roadvggt.maps.camera_path import CameraPath
 
         work = self.open()
         path = CameraPath.load(self.path) if self.path else work.road.drive_path(self.lane_shift, self.height)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tyro.conf import OmitArgPrefixes
 
-from roadvggt.cli.console import progress_bars
-from roadvggt.errors import RoadError
-from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.cli.console import command_runtime, progress_bars
+from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import FusionSettings, PredictionSettings
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Merge:
     def run(self) -> None:
         from roadvggt.fleet.merge import merge
 
-        with progress_bars() as progress:
-            fits = merge(list(self.map), self.out, progress)
+        with command_runtime() as runtime:
+            fits = merge(list(self.map), self.out, runtime)
         for folder, fit in fits.items():
             if not fit.overlap_m2:
                 print(f"{folder}: overlaps no other map, and stays where its CRS puts it.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roadvggt.cli.export import OnMap
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tyro.conf import OmitArgPrefixes
 
-from roadvggt.cli.console import progress_bars
-from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.cli.console import command_runtime
+from roadvggt.core.settings import FusionSettings, PredictionSettings
 
 if TYPE_CHECKING:
     from roadvggt.logs.log import Log
@@ -43,18 +43,18 @@ class Reconstruct(LogOptions):
     def run(self) -> None:
         log = self.open()
 
-        from roadvggt.logs.identity import DriveIdentity
         from roadvggt.maps.destination import check_destination
-        from roadvggt.pipeline import predict
+        from roadvggt.pipeline.identify import identify_drive
+        from roadvggt.pipeline.reconstruction import predict
 
-        aside = check_destination(self.out, DriveIdentity.of(log), self.overwrite)
-        with progress_bars() as progress:
-            dense = predict(log, self.prediction, progress)
-            progress("Fusing and saving", 0, 2)
+        aside = check_destination(self.out, identify_drive(log), self.overwrite)
+        with command_runtime() as runtime:
+            dense = predict(log, self.prediction, runtime)
+            runtime.progress("Fusing and saving", 0, 2)
             road = dense.fuse(self.fusion)
-            progress("Fusing and saving", 1, 2)
+            runtime.progress("Fusing and saving", 1, 2)
             road.save(self.out, overwrite=self.overwrite)
-            progress("Fusing and saving", 2, 2)
+            runtime.progress("Fusing and saving", 2, 2)
         for warning in road.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
         if aside:

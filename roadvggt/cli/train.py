@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from roadvggt.cli.console import progress_bars
+from roadvggt.cli.console import command_runtime
 from roadvggt.learn.jobs import HeadTraining, SegmenterTraining
 
 
@@ -13,8 +13,8 @@ class Train(HeadTraining):
     def run(self) -> None:
         from roadvggt.learn.head import train_head
 
-        with progress_bars() as progress:
-            weights = train_head(self, progress)
+        with command_runtime() as runtime:
+            weights = train_head(self, runtime)
         print(f"{weights}: use these weights with --head-weights.")
 
 
@@ -28,10 +28,10 @@ class TrainSegmenter(SegmenterTraining):
         from roadvggt.segment.builtin import BuiltinSegmenter
         from roadvggt.segment.encoder import Encoder
 
-        with progress_bars() as progress:
-            weights = train_segmenter(self, progress)
+        with command_runtime() as runtime:
+            weights = train_segmenter(self, runtime)
         print(f"{weights}: use these weights with --segmenter-weights.")
-        segmenter, encoder = BuiltinSegmenter(weights), Encoder()
+        segmenter, encoder = BuiltinSegmenter(weights, runtime.device), Encoder(runtime.device)
         for folder, examples in zip(self.data, split(self)[1], strict=True):
             if examples:
                 found = intersection_over_union(lambda rgb: segmenter(rgb, encoder.of_band(rgb)), examples)

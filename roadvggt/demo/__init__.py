@@ -6,16 +6,14 @@ import msgspec
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from roadvggt.core.pictures import write_picture
+from roadvggt.core.poses import EGO_FROM_OPENCV
 from roadvggt.demo.props import bonnet, car, roadside
 from roadvggt.demo.sensors import Lens, Moment, scan
 from roadvggt.demo.street import Street
-from roadvggt.device import in_threads
-from roadvggt.geometry import EGO_FROM_OPENCV
-from roadvggt.logs.rig import Camera, Lidar, Rig
+from roadvggt.logs.formats.rig import Rig, RigCamera, RigLidar
 from roadvggt.logs.trajectory import COLUMNS
-from roadvggt.pictures import write_picture
-from roadvggt.progress import Progress, silent
-from roadvggt.runtime.cache import cached_folder
+from roadvggt.runtime.context import Runtime, default_runtime
 from roadvggt.runtime.destinations import new_folder
 from roadvggt.runtime.work_folder import WorkFolder
 
@@ -42,11 +40,13 @@ def _rig(width: int, cameras: tuple[str, ...]) -> Rig:
     for name in cameras:
         x, y, heading, _ = _MOUNTINGS[name]
         turn = Rotation.from_euler("ZY", [heading, 7], degrees=True).as_matrix() @ EGO_FROM_OPENCV
-        mounted[name] = Camera((x, y, 1.6), _wxyz(turn), width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
-    return Rig(mounted, {"top": Lidar((0.9, 0.0, 1.9), (1.0, 0.0, 0.0, 0.0))})
+        mounted[name] = RigCamera(
+            (x, y, 1.6), _wxyz(turn), width, height, focal, focal, (width - 1) / 2, (height - 1) / 2
+        )
+    return Rig(mounted, {"top": RigLidar((0.9, 0.0, 1.9), (1.0, 0.0, 0.0, 0.0))})
 
 
-def _drive(folder: Path, streets: tuple[Street, ...], rig: Rig, progress: Progress) -> None:
+def _drive(folder: Path, streets: tuple[Street, ...], rig: Rig, runtime: Runtime) -> None:
     lenses = {name: Lens(c.intrinsics(), c.width, c.height) for name, c in rig.cameras.items()}
     scenery = [prop for street in streets for prop in roadside(street)]
     stops = [(n, along) for n, street in enumerate(streets) for along in np.arange(0, street.length_m, _STEP_M)]
@@ -56,7 +56,7 @@ def _drive(folder: Path, streets: tuple[Street, ...], rig: Rig, progress: Progre
         (folder / name).mkdir(parents=True)
 
     def frame(index: int) -> list[float]:
-        progress("Building the demo street", index, len(stops))
+        runtime.progress("Building the demo street", index, len(stops))
         number, along = stops[index]
         street, time = streets[number], index * _PERIOD_S + 60 * number
         rng, ego, oncoming = (
@@ -75,10 +75,10 @@ def _drive(folder: Path, streets: tuple[Street, ...], rig: Rig, progress: Progre
         (folder / f"lidar/top/{time:07.3f}.bin").write_bytes(sweep.tobytes())
         return [time, *ego[:3, 3], *_wxyz(ego[:3, :3])]
 
-    poses = in_threads(frame, range(len(stops)))
+    poses = runtime.threads.map(frame, range(len(stops)))
     np.savetxt(folder / "trajectory.csv", poses, "%.7f", ",", header=",".join(COLUMNS), comments="")
     (folder / "rig.json").write_bytes(msgspec.json.format(msgspec.json.encode(rig)))
-    progress("Building the demo street", len(stops), len(stops))
+    runtime.progress("Building the demo street", len(stops), len(stops))
 
 
 def write_demo(
@@ -87,18 +87,18 @@ def write_demo(
     *,
     width: int = 800,
     cameras: tuple[str, ...] = CAMERAS,
-    progress: Progress = silent,
+    runtime: Runtime | None = None,
 ) -> None:
     """Drive along each street in turn, and write the log into a new or empty folder."""
     with new_folder(folder) as draft:
-        _drive(draft, streets, _rig(width, cameras), progress)
+        _drive(draft, streets, _rig(width, cameras), runtime or default_runtime())
 
 
-def cached_demo(progress: Progress = silent) -> tuple[Path, WorkFolder]:
+def cached_demo(runtime: Runtime) -> tuple[Path, WorkFolder]:
     """The demo street's log in the cache, written on first use, and the lease that keeps it there."""
-    return cached_folder(
+    return runtime.cache.cached_folder(
         "demo",
         inputs=(),
         read=lambda entry: (entry / "demo-street").resolve(strict=True),
-        write=lambda entry: write_demo(entry / "demo-street", progress=progress),
+        write=lambda entry: write_demo(entry / "demo-street", runtime=runtime),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from roadvggt import classes as c
+from roadvggt.core import classes as c
 
 TEXEL_M = 0.02
 START_M, HALF_WIDTH_M = -30.0, 10.0

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from roadvggt.core.poses import rigid
 from roadvggt.demo.paving import START_M, TREE_ACROSS_M, TREE_EVERY_M
 from roadvggt.demo.street import Street
-from roadvggt.geometry import rigid
 
 # Mapillary Vistas ids
 BUILDING, VEGETATION, SKY, CAR, EGO = 17, 30, 27, 55, 64

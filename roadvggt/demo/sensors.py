@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from roadvggt.classes import FROM_VISTAS, NAMES
+from roadvggt.core.classes import FROM_VISTAS, NAMES
 from roadvggt.demo.paving import texels
 from roadvggt.demo.props import SKY, Prop
 from roadvggt.demo.street import Street

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from roadvggt.core.poses import nudge, rigid, transform
 from roadvggt.demo.paving import HALF_WIDTH_M, ROAD_M, Paving, draw_paving, texels
-from roadvggt.geometry import nudge, rigid, transform
 
 KERB_HEIGHT_M = 0.14
 _CROWN_M = 0.07

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 
 if TYPE_CHECKING:
-    from roadvggt.maps.workspace import Workspace
+    from roadvggt.pipeline.workspace import Workspace
     from roadvggt.vectors.feature import Feature
 
 Format = Literal["ply", "glb", "gpkg", "geojson", "cvat"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.export.geojson import LOCAL_CRS
 from roadvggt.runtime.destinations import MAKER
 from roadvggt.vectors.feature import AREAS, KINDS, LINES, PROPERTIES, Feature

@@ -6,25 +6,24 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from roadvggt.classes import COLORS
-from roadvggt.device import in_threads
-from roadvggt.maps.sources import Sources
-from roadvggt.progress import Progress, silent
-from roadvggt.render.backend import Rasterizer
-from roadvggt.render.camera import Camera
+from roadvggt.core.camera import Camera
+from roadvggt.core.classes import COLORS
+from roadvggt.maps.rasters import Rasters
+from roadvggt.pipeline.source_photos import SourcePhotos
+from roadvggt.render.backend import Rasterizer, surface_points
 from roadvggt.render.detail import Pyramid
-from roadvggt.render.rasters import Rasters
 from roadvggt.runtime.destinations import new_folder
+from roadvggt.runtime.progress import Progress, silent
 
 _DEPTH_SHRINK = 4
 
 
-def write_labels(rasters: Rasters, sources: Sources, out: Path, progress: Progress = silent) -> None:
+def write_labels(rasters: Rasters, sources: SourcePhotos, out: Path, progress: Progress = silent) -> None:
     """An indexed PNG of class ids for each picture, at its path inside the log.
 
     It is 0 where anything hides the road.
     """
-    pyramid, rasterizer = Pyramid(rasters.surface), Rasterizer()
+    pyramid, rasterizer = Pyramid(rasters.surface), Rasterizer(rasters.surface.runtime)
 
     def write(job: tuple[int, Path]) -> None:
         number, folder = job
@@ -33,18 +32,18 @@ def write_labels(rasters: Rasters, sources: Sources, out: Path, progress: Progre
         assert view.size is not None
         pose = view.world_from_camera.copy()
         pose[:3, 3] -= rasters.surface.origin
-        camera = Camera.of_photo(pose, view.intrinsics, view.size)
+        camera = Camera(pose, view.intrinsics, *view.size)
         small = camera.resized(camera.width // _DEPTH_SHRINK, camera.height // _DEPTH_SHRINK)
         depth, alpha = cv2.split(cv2.resize(rasterizer(pyramid.visible(small), small)[..., 3:].copy(), view.size))
         ground = np.pad(photo.pixels[..., 3] > 0, ((camera.height - len(photo.pixels), 0), (0, 0))) & (alpha > 0.1)
         labels = np.zeros(ground.shape, np.uint8)
-        labels[ground] = rasters.labels.at(rasters.hits(pose[:3, 3], camera.unproject(ground, depth, alpha)))
+        labels[ground] = rasters.labels.at(rasters.hits(pose[:3, 3], surface_points(camera, ground, depth, alpha)))
         picture = Image.fromarray(view.distortion.redone(labels, view.intrinsics) if view.distortion else labels)
         picture.putpalette(COLORS.tobytes())
-        path = (folder / view.path.relative_to(sources.log.root)).with_suffix(".png")
+        path = (folder / view.id).with_suffix(".png")
         path.parent.mkdir(parents=True, exist_ok=True)
         picture.save(path, compress_level=3)
 
     with new_folder(out) as folder:
-        in_threads(write, [(number, folder) for number in range(len(sources.views))])
+        rasters.surface.runtime.threads.map(write, [(number, folder) for number in range(len(sources.views))])
     progress("Projecting labels", len(sources.views), len(sources.views))

@@ -8,8 +8,8 @@ import trimesh
 from PIL import Image
 
 from roadvggt.fusion.rows import BLOCK, Key
-from roadvggt.render.birdseye import Block
-from roadvggt.render.rasters import Rasters
+from roadvggt.maps.birdseye import Block
+from roadvggt.maps.rasters import Rasters
 from roadvggt.runtime.destinations import MAKER
 
 _VERTEX_M = 0.2

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from roadvggt.device import as_done
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.export.ffmpeg import encode_mp4
 from roadvggt.fusion.surface import Surface
-from roadvggt.progress import Progress, silent, tracked
+from roadvggt.maps.camera_path import CameraPath
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.painter import Painter, Style
-from roadvggt.render.paths import CameraPath
 from roadvggt.runtime.destinations import MAKER, export_file
+from roadvggt.runtime.progress import Progress, silent
 
 _MAX_SIDE_PX = 7680
+_MAX_PIXELS_AT_ONCE = 40_000_000
+"""In all the frames that are being rendered, each of which takes some 60 bytes a pixel."""
 
 
 def save_path(path: CameraPath, out: str | Path) -> None:
@@ -37,12 +38,17 @@ def write_video(
         raise RoadError(
             f"A video's sides are even numbers from 16 to {_MAX_SIDE_PX}, and its rate 1 to 240 frames a second."
         )
-    painter, style = Painter(surface, "upper", Rasterizer()), Style(layer)
+    runtime = surface.runtime.for_job(progress)
+    painter, style = Painter(surface, "upper", Rasterizer(runtime)), Style(layer)
     frames = range(round(path.seconds * fps) + 1)
 
     def picture(frame: int) -> np.ndarray:
         return painter.paint(path.at(frame / fps, surface.origin).camera(*size), style)
 
-    # Two at a time, as part of each render uses only one core.
-    with export_file(Path(out), "video") as draft, closing(as_done(picture, frames, 2)) as pictures:
-        encode_mp4((next(pictures) for _ in tracked(progress, "Rendering", frames)), size, fps, draft)
+    # Part of each render uses only one core, so a frame for each core is quickest, where memory allows.
+    if runtime.threads.count * size[0] * size[1] <= _MAX_PIXELS_AT_ONCE:
+        pictures = runtime.threads.stream(picture, frames)
+    else:
+        pictures = (picture(frame) for frame in frames)
+    with export_file(Path(out), "video") as draft, closing(pictures):
+        encode_mp4((next(pictures) for _ in runtime.track("Rendering", frames)), size, fps, draft)

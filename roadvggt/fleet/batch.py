@@ -11,22 +11,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
-from unittest import mock
 
 import msgspec
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import FusionSettings, PredictionSettings
 from roadvggt.logs import list_scenes, open_log
-from roadvggt.logs.identity import DriveIdentity
 from roadvggt.logs.log import Log
-from roadvggt.maps.destination import MAP_FILES, check_destination
+from roadvggt.maps.destination import check_destination
+from roadvggt.maps.files import MAP_FILES
 from roadvggt.maps.manifest import read_manifest
-from roadvggt.pipeline import inputs_of, predict, selected
-from roadvggt.predict.views import Models
-from roadvggt.progress import Progress, silent
+from roadvggt.pipeline.identify import identify_drive
+from roadvggt.pipeline.models import choose_models
+from roadvggt.pipeline.reconstruction import fingerprint_inputs, predict, select_frames
 from roadvggt.runtime.atomic import write_bytes_atomically
-from roadvggt.runtime.cache import scratch
-from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.runtime.context import Runtime, default_runtime
+from roadvggt.runtime.patches import ray_without_api_server
+from roadvggt.runtime.progress import Progress, silent
 
 SUMMARY = "roadvggt-batch.json"
 
@@ -55,26 +56,27 @@ class Job:
 
     def run(self) -> Outcome:
         """Runs in a worker, whose networks stay loaded from one job to the next."""
+        runtime = default_runtime()
         started = time.perf_counter()
         try:
-            log = open_log(self.log, self.scene, sweeps=self.sweeps)
-            if self._is_done(log):
+            log = open_log(self.log, self.scene, sweeps=self.sweeps, cache=runtime.cache)
+            if self._is_done(log, runtime):
                 return self.outcome("already done")
-            check_destination(self.folder, DriveIdentity.of(log), self.overwrite)
-            with scratch() as dense:  # a data set's dense Gaussians would fill any disk
-                road = predict(log, self.prediction, into=dense.path).fuse(self.fusion)
+            check_destination(self.folder, identify_drive(log), self.overwrite)
+            with runtime.cache.scratch() as dense:  # a data set's dense Gaussians would fill any disk
+                road = predict(log, self.prediction, runtime, into=dense.path).fuse(self.fusion)
             road.save(self.folder, overwrite=self.overwrite)
         except RoadError as error:
             return self.outcome("failed", str(error))
         return self.outcome("done", f"{road.surface.size:,} Gaussians in {time.perf_counter() - started:.0f} s")
 
-    def _is_done(self, log: Log) -> bool:
+    def _is_done(self, log: Log, runtime: Runtime) -> bool:
         """Whether the folder has a whole map, made with these settings from the log as it is now."""
         if not all((self.folder / name).exists() for name in MAP_FILES):
             return False
         made = read_manifest(self.folder)
-        used = selected(log, self.prediction)
-        inputs = inputs_of(used, self.prediction, Models(self.prediction, used.frames))
+        used = select_frames(log, self.prediction)
+        inputs = fingerprint_inputs(used, self.prediction, choose_models(used, self.prediction, runtime))
         return made.source.inputs == inputs and made.settings.fusion == self.fusion
 
 
@@ -105,8 +107,7 @@ def cluster(address: str | None) -> Iterator[Any]:
         raise RoadError('A batch needs Ray. In the clone, run: pip install -e ".[fleet]"') from error
     options: dict[str, Any] = {} if address else {"include_dashboard": False, "object_store_memory": 100 << 20}
     try:
-        # Even with reporting off, Ray's API server asks cloud metadata addresses where it runs. We need none of it.
-        with mock.patch("ray._private.node.Node.start_api_server"):
+        with ray_without_api_server():
             ray.init(address or "local", log_to_driver=False, logging_level=logging.ERROR, **options)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise RoadError(f"Ray could not be reached at {address or 'this machine'} ({error}).") from error

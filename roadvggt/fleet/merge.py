@@ -8,23 +8,26 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from roadvggt.errors import RoadError
+from roadvggt.core.columns import COLOR, COVER, MEAN, OPACITY, SCALE
+from roadvggt.core.errors import RoadError
+from roadvggt.core.grid import cell_keys, key_cells
+from roadvggt.core.poses import rigid, transform
+from roadvggt.core.settings import FusionSettings
 from roadvggt.fleet.registration import Registration, register
-from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, records
-from roadvggt.fusion.finishing import COVER, fused_surface
-from roadvggt.fusion.rows import COLOR, MEAN, OPACITY, SCALE
+from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, encode_records
+from roadvggt.fusion.finishing import fuse_surface
 from roadvggt.fusion.surface import Surface
-from roadvggt.geometry import cell_keys, key_cells, rigid, transform
-from roadvggt.logs.identity import MERGED, DriveIdentity, track_of
+from roadvggt.maps.identity import MERGED, DriveIdentity, track_of
 from roadvggt.maps.manifest import Source
+from roadvggt.maps.rasters import Rasters
 from roadvggt.maps.road import RoadMap
-from roadvggt.maps.workspace import Workspace
-from roadvggt.predict.prediction import Survey, chunk_path
-from roadvggt.progress import Progress, silent
-from roadvggt.render.rasters import Rasters
-from roadvggt.runtime import cache
+from roadvggt.maps.survey import Survey
+from roadvggt.pipeline.prediction import chunk_path
+from roadvggt.pipeline.workspace import Workspace
+from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.destinations import check_new_folder
-from roadvggt.settings import FusionSettings
+from roadvggt.runtime.device import CPU
+from roadvggt.vectors.anchors import Anchors
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.transfer import absorb
 
@@ -47,13 +50,15 @@ def _as_dense(surface: Surface, fit: Registration, onto: Surface, paths: Iterato
         values[:, OPACITY], values[:, SCALE] = 0.99, (values[:, SCALE] > 0) * COVER * onto.resolution / 2
         for offset in ((x, y, 0) for x in steps for y in steps):
             values[:, MEAN] = transform(motion, means + offset)
-            dense.append(records(values, rows.logits.numpy() - 2 * np.log(parts), rows.labels.numpy(), compact=True))
+            dense.append(
+                encode_records(values, rows.logits.numpy() - 2 * np.log(parts), rows.labels.numpy(), compact=True)
+            )
         chunks.append(Chunk.saved([Chunk.of(dense)], next(paths)))
     return chunks
 
 
 def _joined_surveys(surveys: list[Survey], motions: list[np.ndarray]) -> Survey:
-    whole = Survey([], [], [], surveys[0].models, [], {})
+    whole = Survey(poses=[], trajectory=[], times_s=[], models=surveys[0].models, warnings=[], timings={})
     for survey, motion in zip(surveys, motions, strict=True):
         # Annotations find their frames by time, so logs that both count from 0 are put one after the other.
         delay = max(whole.times_s) + 60 - min(survey.times_s) if set(whole.times_s) & set(survey.times_s) else 0
@@ -72,7 +77,7 @@ def _joined_surveys(surveys: list[Survey], motions: list[np.ndarray]) -> Survey:
     return whole
 
 
-def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[Path, Registration]:
+def merge(folders: list[Path], out: Path, runtime: Runtime) -> dict[Path, Registration]:
     """Write one map of them all, on the first one's grid and with their annotations.
 
     Returns how each other was laid.
@@ -80,7 +85,8 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     if len({folder.resolve() for folder in folders}) < max(len(folders), 2):
         raise RoadError("Merging takes two or more different maps.")
     check_new_folder(out)
-    works = [Workspace(folder) for folder in folders]
+    runtime = replace(runtime, device=CPU)  # each fusion here is used once, and the CPU streams it
+    works = [Workspace(folder, runtime=runtime) for folder in folders]
     first, still = works[0].road, Registration(np.eye(4), np.ones(3))
     for work in works:
         if work.road.crs != first.crs:
@@ -92,16 +98,16 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     fits = {folders[0]: still}
     # Copies of the surfaces are used, so that the samples drawn from them are not all kept.
     waiting = {work: _footprint(replace(work.road.surface), first.origin) for work in works[1:]}
-    with cache.scratch() as scratch:
+    with runtime.cache.scratch() as scratch:
         paths = (chunk_path(scratch.path, number) for number in count())
         chunks = _as_dense(first.surface, still, first.surface, paths)
         while waiting:
-            progress("Merging maps", len(fits), len(works))
-            work, fit = _next_to_lay(DenseCache(tuple(chunks), first.origin), settings, waiting, first.crs)
+            runtime.progress("Merging maps", len(fits), len(works))
+            work, fit = _next_to_lay(DenseCache(tuple(chunks), first.origin), settings, waiting, first.crs, runtime)
             del waiting[work]
             fits[work.folder] = fit or still
             chunks += _as_dense(work.road.surface, fit or still, first.surface, paths)
-        surface = fused_surface(DenseCache(tuple(chunks), first.origin), settings)
+        surface = fuse_surface(DenseCache(tuple(chunks), first.origin), settings, runtime)
     motions = [fits[work.folder].motion for work in works]
     source = Source(", ".join(str(folder.absolute()) for folder in folders), MERGED, out.absolute().name, {})
     survey = _joined_surveys([work.road.survey for work in works], motions)
@@ -118,10 +124,10 @@ def merge(folders: list[Path], out: Path, progress: Progress = silent) -> dict[P
     def add_annotations(draft: Path) -> None:
         check_new_folder(out)
         sources = [(work.stored, motion) for work, motion in zip(works, motions, strict=True)]
-        absorb(Annotations(draft, road.anchors), sources)
+        absorb(Annotations(draft, Anchors.of(survey)), sources)
 
     road.write(out, add_annotations)
-    progress("Merging maps", len(works), len(works))
+    runtime.progress("Merging maps", len(works), len(works))
     return {folder: fits[folder] for folder in folders[1:]}
 
 
@@ -133,7 +139,11 @@ def _footprint(surface: Surface, origin: tuple[float, float, float]) -> np.ndarr
 
 
 def _next_to_lay(
-    merged: DenseCache, settings: FusionSettings, waiting: dict[Workspace, np.ndarray], crs: str | None
+    merged: DenseCache,
+    settings: FusionSettings,
+    waiting: dict[Workspace, np.ndarray],
+    crs: str | None,
+    runtime: Runtime,
 ) -> tuple[Workspace, Registration | None]:
     """One that overlaps what is merged so far, if any does. Only the ground under it is fused to find out."""
     for work, footprint in waiting.items():
@@ -141,7 +151,8 @@ def _next_to_lay(
             continue
         try:
             if fit := register(
-                Rasters(fused_surface(near, settings), settings.deck), Rasters(replace(work.road.surface), "upper")
+                Rasters(fuse_surface(near, settings, runtime), settings.deck),
+                Rasters(replace(work.road.surface), "upper"),
             ):
                 return work, fit
         except RoadError as error:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadvggt.calibrate.matches import Ortho, enough_agree, information, match
-from roadvggt.classes import CARRIAGEWAY, SIDEWALK
-from roadvggt.errors import RoadError
-from roadvggt.geometry import cell_keys, nudge, rigid, transform
-from roadvggt.render.rasters import Rasters
+from roadvggt.calibrate.poses.matches import Ortho, enough_agree, information, match
+from roadvggt.core.classes import CARRIAGEWAY, SIDEWALK
+from roadvggt.core.errors import RoadError
+from roadvggt.core.grid import cell_keys
+from roadvggt.core.poses import nudge, rigid, transform
+from roadvggt.maps.rasters import Rasters
 
 _ROUNDS = ((10, 14), (20, 8), (20, 4))  # points per metre, and the search in points
 _WINDOW_M, _MAX_WINDOWS = 7.2, 150

@@ -2,13 +2,14 @@
 
 import math
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
+from roadvggt.core.gaussians import Gaussians, collect_gaussians
 from roadvggt.fusion.dense import DenseCache, ground_only
 from roadvggt.fusion.reduction import dense_rows, grouped
 from roadvggt.fusion.rows import packed
 from roadvggt.fusion.rule import Rule
 from roadvggt.fusion.sums import sums_of
-from roadvggt.gaussians import Gaussians, collected
+from roadvggt.runtime.context import Runtime, default_runtime
 
 
 def fuse(
@@ -16,6 +17,8 @@ def fuse(
     resolution: float = 0.05,
     category_grouping: bool = True,
     junction_protection: bool = True,
+    *,
+    runtime: Runtime | None = None,
 ) -> Gaussians:
     """One Gaussian for each grid cell and group, by the paper's rule. Gaussians of class `none` are dropped.
 
@@ -27,6 +30,7 @@ def fuse(
     rule = Rule(category_grouping=category_grouping, junction_protection=junction_protection)
     if isinstance(dense, DenseCache):
         sums = sums_of(dense, resolution, rule.deck_gap_m)
-        return collected(sums.grouped(rule, lambda _, rows: rows.gaussians()), sums.size)
+        threads = (runtime or default_runtime()).threads
+        return collect_gaussians(sums.grouped(rule, lambda _, rows: rows.gaussians(), threads), sums.size)
     dense = ground_only(dense)
     return grouped(dense_rows(packed(dense), dense.confidences.float(), dense.labels, resolution), rule).gaussians()

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from roadvggt.classes import NONE
-from roadvggt.errors import RoadError
-from roadvggt.fusion.rows import COLUMNS, MEAN, TRUST, packed
+from roadvggt.core.classes import NONE
+from roadvggt.core.columns import COLUMNS, MEAN, TRUST
+from roadvggt.core.errors import RoadError
+from roadvggt.core.gaussians import Gaussians
+from roadvggt.core.grid import cell_keys, key_cells, run_starts
+from roadvggt.fusion.rows import packed
 from roadvggt.fusion.rule import CLASSES
-from roadvggt.gaussians import Gaussians
-from roadvggt.geometry import cell_keys, key_cells, run_starts
 
 TILE_M = 4.0
 _STRIPS_PER_M = 4
@@ -34,7 +35,9 @@ _OFFSET = np.array([*[0] * 7, *[-1] * 4, *[0] * 3], np.float32)
 _LOGIT_STEP = 1 / 256
 
 
-def records(values: np.ndarray, logits: np.ndarray, labels: np.ndarray, view: int = 0, *, compact: bool) -> np.ndarray:
+def encode_records(
+    values: np.ndarray, logits: np.ndarray, labels: np.ndarray, view: int = 0, *, compact: bool
+) -> np.ndarray:
     """Dense Gaussians as the cache holds them."""
     out = np.zeros(len(values), COMPACT if compact else EXACT)
     attributes = values[:, MEAN.stop :]
@@ -142,7 +145,7 @@ class DenseCache:
             dense = ground_only(dense.to("cpu"))
             parts = [dense[start : start + (1 << 20)] for start in range(0, len(dense), 1 << 20)]
             rows = [
-                records(packed(p).numpy(), p.confidences.float().numpy(), p.labels.numpy(), compact=False)
+                encode_records(packed(p).numpy(), p.confidences.float().numpy(), p.labels.numpy(), compact=False)
                 for p in parts
             ]
         chunk = Chunk.of(rows)

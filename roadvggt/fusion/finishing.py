@@ -2,25 +2,22 @@
 
 from collections.abc import Callable
 
-import torch
-
-from roadvggt.device import CPU
+from roadvggt.core.columns import COLOR, COVER, OPACITY, SCALE
+from roadvggt.core.settings import FusionSettings
 from roadvggt.fusion.dense import DenseCache
 from roadvggt.fusion.quantised import Grid
 from roadvggt.fusion.reduction import unfused
-from roadvggt.fusion.rows import COLOR, OPACITY, SCALE, Rows, joined
+from roadvggt.fusion.rows import Rows, join_rows
 from roadvggt.fusion.rule import DECK_GAP_M, Rule
 from roadvggt.fusion.sums import sums_of
 from roadvggt.fusion.surface import Surface, pack
-from roadvggt.settings import FusionSettings
-from roadvggt.shelf import Shelf
+from roadvggt.runtime.context import Runtime
+from roadvggt.runtime.device import CPU
 
-COVER = 0.5
-"""A Gaussian's scale, in cells, at which it closes up with its neighbours."""
 _MIN_SHARE = 0.05
 
 
-def finished(rows: Rows, resolution: float) -> Rows:
+def finish_rows(rows: Rows, resolution: float) -> Rows:
     """Size each Gaussian to its share of its cell. Gradients to the predicted scales pass through."""
     rows = rows.take(rows.shares >= _MIN_SHARE)
     values, shares = rows.values, rows.shares
@@ -34,16 +31,17 @@ def finished(rows: Rows, resolution: float) -> Rows:
     return rows
 
 
-def dense_surface(cache: DenseCache) -> Surface:
+def dense_surface(cache: DenseCache, runtime: Runtime) -> Surface:
     """Every dense Gaussian as it is, to look at or to score."""
     grid = Grid(FusionSettings().resolution, cache.origin)
-    return Surface.of_rows(grid, joined(list(unfused(cache, grid.resolution, CPU))))
+    return Surface.of_rows(grid, join_rows(list(unfused(cache, grid.resolution, CPU))), runtime)
 
 
-def fused_surface(
+def fuse_surface(
     cache: DenseCache,
     settings: FusionSettings,
-    device: torch.device = CPU,
+    runtime: Runtime,
+    *,
     weighted_vote: bool = True,
     tick: Callable[[], None] = lambda: None,
 ) -> Surface:
@@ -55,8 +53,12 @@ def fused_surface(
         weighted_vote=weighted_vote,
         deck_gap_m=DECK_GAP_M,
     )
-    grid, shelf = Grid(settings.resolution, cache.origin), Shelf()
-    sums = sums_of(cache, grid.resolution, DECK_GAP_M, device)
+    grid, store = Grid(settings.resolution, cache.origin), runtime.spill_store()
+    sums = sums_of(cache, grid.resolution, DECK_GAP_M, runtime.device)
     return Surface.of_packed(
-        grid, sums.grouped(rule, lambda key, rows: pack(grid, shelf, key, finished(rows, grid.resolution)), tick)
+        grid,
+        sums.grouped(
+            rule, lambda key, rows: pack(grid, store, key, finish_rows(rows, grid.resolution)), runtime.threads, tick
+        ),
+        runtime,
     )

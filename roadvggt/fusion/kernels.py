@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from roadvggt.fusion.rows import COLOR, COLUMNS, MEAN, Z
+from roadvggt.core.columns import COLOR, COLUMNS, MEAN, Z
 from roadvggt.fusion.rule import CLASSES
 from roadvggt.fusion.simd import add_scaled
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from roadvggt.fusion.rows import BLOCK, COLOR, COLUMNS, FLAT_SCALE, OPACITY, ORIENTATION, THICKNESS, TRUST, Key, Rows, Z
+from roadvggt.core.columns import COLOR, COLUMNS, FLAT_SCALE, OPACITY, ORIENTATION, THICKNESS, TRUST, Z
+from roadvggt.fusion.rows import BLOCK, Key, Rows
 
 Numbers = dict[str, np.ndarray]
 """[K,N] for each of `ARRAYS`."""

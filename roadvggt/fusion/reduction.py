@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-from roadvggt.device import Result, as_done
+from roadvggt.core.columns import COLOR, Z
 from roadvggt.fusion.dense import DenseCache, decoding
-from roadvggt.fusion.rows import COLOR, Key, Rows, Z, joined
+from roadvggt.fusion.rows import Key, Rows, join_rows
 from roadvggt.fusion.rule import CLASSES, Rule
+from roadvggt.runtime.threads import Result, Threads
 
 
 def dense_rows(
@@ -83,14 +84,14 @@ class TorchSums:
         parts = [
             grouped(rows, Rule(deck_gap_m=deck_gap_m), each_class_alone) for rows in unfused(cache, resolution, device)
         ]
-        self._rows = joined(parts)
+        self._rows = join_rows(parts)
         self.size = self._rows.size
 
     def grouped(
-        self, rule: Rule, then: Callable[[Key, Rows], Result], tick: Callable[[], None] = lambda: None
+        self, rule: Rule, then: Callable[[Key, Rows], Result], threads: Threads, tick: Callable[[], None] = lambda: None
     ) -> Iterator[Result]:
         tick()
-        return as_done(lambda block: then(*block), grouped(self._rows, rule).to("cpu").blocks())
+        return threads.stream(lambda block: then(*block), grouped(self._rows, rule).to("cpu").blocks())
 
 
 def unfused(cache: DenseCache, resolution: float, device: torch.device) -> Iterator[Rows]:

@@ -9,15 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from roadvggt.gaussians import Gaussians, orientations, quaternions
-from roadvggt.geometry import keys_of, runs_of
-
-# The columns of `values`. All of them are averaged alike.
-MEAN, COLOR, OPACITY, SCALE = slice(0, 3), slice(3, 6), 6, slice(7, 10)
-ORIENTATION, TRUST = slice(10, 14), slice(14, 17)
-FLAT_SCALE, THICKNESS = slice(7, 9), 9
-Z = 2
-COLUMNS = TRUST.stop
+from roadvggt.core.columns import COLOR, COLUMNS, FLAT_SCALE, MEAN, OPACITY, ORIENTATION, SCALE, THICKNESS, TRUST
+from roadvggt.core.gaussians import Gaussians, orientations, quaternions
+from roadvggt.core.grid import keys_of, runs_of
 
 BLOCK = 256
 """The cells along a side of the squares in which a map is fused, kept, drawn and saved."""
@@ -82,7 +76,7 @@ def empty_rows(size: int = 0) -> Rows:
     )
 
 
-def joined(parts: Sequence[Rows]) -> Rows:
+def join_rows(parts: Sequence[Rows]) -> Rows:
     return Rows(*(torch.cat(column) for column in zip(*parts, strict=True))) if parts else empty_rows()
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from roadvggt.classes import FINE, NAMES, ROAD, SIDEWALK
+from roadvggt.core.classes import FINE, NAMES, ROAD, SIDEWALK
 
 CLASSES = len(NAMES)
 DECK_GAP_M = 2.0

@@ -2,10 +2,10 @@
 
 import torch
 
-from roadvggt.device import CPU
 from roadvggt.fusion.dense import DenseCache
 from roadvggt.fusion.reduction import TorchSums
 from roadvggt.fusion.tiles import MAX_KEPT_ROWS, TileSums
+from roadvggt.runtime.device import CPU
 
 
 def sums_of(

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from roadvggt.device import Result, as_done
+from roadvggt.core.grid import key_cells
 from roadvggt.fusion import kernels
 from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, decoding
 from roadvggt.fusion.kernels import ENTRY, ROW
 from roadvggt.fusion.rows import BLOCK, Key, Rows, empty_rows
 from roadvggt.fusion.rule import Rule
-from roadvggt.geometry import key_cells
+from roadvggt.runtime.threads import Result, Threads
 
 MAX_KEPT_ROWS = 6_000_000
 _LAYOUT = [(column.shape[1:], column.numpy().dtype) for column in empty_rows()]
@@ -89,14 +89,14 @@ class TileSums:
         self._kept: list[tuple[Key, np.ndarray]] | None = None
 
     def grouped(
-        self, rule: Rule, then: Callable[[Key, Rows], Result], tick: Callable[[], None] = lambda: None
+        self, rule: Rule, then: Callable[[Key, Rows], Result], threads: Threads, tick: Callable[[], None] = lambda: None
     ) -> Iterator[Result]:
         """`then` is applied to each block's rows, on all cores and while they are in the processor's cache.
 
         `tick` is called after each tile of dense Gaussians.
         """
         if self._kept is not None:
-            yield from as_done(lambda job: then(job[0], _grouped(job[1], rule)), self._kept)
+            yield from threads.stream(lambda job: then(job[0], _grouped(job[1], rule)), self._kept)
             return
 
         def finish(job: tuple[Key, list[np.ndarray]]) -> tuple[Key, np.ndarray, Result]:
@@ -104,16 +104,16 @@ class TileSums:
             return job[0], block, then(job[0], _grouped(block, rule))
 
         kept, slabs = [], _Slabs()
-        for key, block, result in as_done(finish, self._by_block(tick)):
+        for key, block, result in threads.stream(finish, self._by_block(threads, tick)):
             if self.size <= MAX_KEPT_ROWS:
                 kept.append((key, block))
             yield result
         self._kept = kept or None
 
-    def _by_block(self, tick: Callable[[], None]) -> Iterator[tuple[Key, list[np.ndarray]]]:
+    def _by_block(self, threads: Threads, tick: Callable[[], None]) -> Iterator[tuple[Key, list[np.ndarray]]]:
         """Each block, as soon as all its tiles are summed. Tiles come in the drive's order, so few wait at a time."""
         needed, parts = Counter(key for tile in self._tiles for key in tile.blocks), defaultdict(list)
-        for tile, rows in zip(self._tiles, as_done(self._sum, self._tiles), strict=True):
+        for tile, rows in zip(self._tiles, threads.stream(self._sum, self._tiles), strict=True):
             tick()
             for key in tile.blocks:
                 parts[key].append(rows)

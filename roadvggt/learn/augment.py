@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from roadvggt import classes as c
+from roadvggt.core import classes as c
 from roadvggt.learn.label_sets import ANY, CARRIAGEWAY, bits, horizon_row
 
 _CAMERA_HEIGHT_M = 1.5

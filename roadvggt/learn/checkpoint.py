@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.runtime.atomic import write_bytes_atomically
 
 

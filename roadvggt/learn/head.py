@@ -10,24 +10,26 @@ import torch
 from accelerate import Accelerator
 
 from roadvggt.check import refuse_nonsense
-from roadvggt.errors import RoadError
-from roadvggt.fusion.finishing import finished
+from roadvggt.core.errors import RoadError
+from roadvggt.evaluate.image_metrics import Lpips, match_exposure
+from roadvggt.evaluate.targets import Target
+from roadvggt.fusion.finishing import finish_rows
 from roadvggt.fusion.reduction import dense_rows, grouped
 from roadvggt.fusion.rule import DECK_GAP_M, Rule
 from roadvggt.learn.checkpoint import resume, save_checkpoint
-from roadvggt.learn.instances import Source, TrainingDrive, write_drive
+from roadvggt.learn.instances import SourceView, TrainingDrive, write_drive
 from roadvggt.learn.jobs import HeadTraining
-from roadvggt.learn.likeness import Lpips, exposed
-from roadvggt.learn.targets import Target
 from roadvggt.logs import list_scenes, open_log
+from roadvggt.networks.feature_map import FeatureMap
 from roadvggt.networks.hub import save_tensors
-from roadvggt.pipeline import inputs_of, selected
-from roadvggt.predict.drive import Drive
-from roadvggt.predict.head import GaussianHead, Pixelwise, corrected
-from roadvggt.predict.views import Models
-from roadvggt.progress import Progress, silent
+from roadvggt.pipeline.drive import open_drive
+from roadvggt.pipeline.method import solve_drive
+from roadvggt.pipeline.models import choose_models
+from roadvggt.pipeline.reconstruction import fingerprint_inputs, select_frames
+from roadvggt.predict.head import GaussianHead, apply_head
 from roadvggt.render.differentiable import render
 from roadvggt.runtime.atomic import write_atomically
+from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.destinations import new_folder
 from roadvggt.runtime.fingerprint import all_but, code_version, fingerprint
 
@@ -37,7 +39,7 @@ _CHECKPOINT_STEPS, _DRAWS = 25, 200
 _COLUMNS = ("step", "l1", "lpips", "l1_of_prior", "learning_rate")
 
 
-def _prepared(job: HeadTraining, accelerator: Accelerator, progress: Progress) -> dict[str, Path]:
+def _prepared(job: HeadTraining, accelerator: Accelerator, runtime: Runtime) -> dict[str, Path]:
     """A folder for each drive, by the fingerprint of its inputs. Each process prepares its share of them."""
     scenes = [(path, scene) for path in job.log for scene in list_scenes(path) if scene not in job.hold_out]
     if not scenes:
@@ -45,43 +47,43 @@ def _prepared(job: HeadTraining, accelerator: Accelerator, progress: Progress) -
     settings = replace(job.prediction, head=False, head_weights=None)
     folders = {}
     for i, (path, scene) in enumerate(scenes):
-        log = selected(open_log(path, scene), settings)
-        models = Models(settings, log.frames)
-        inputs = inputs_of(log, settings, models)
+        log = select_frames(open_log(path, scene, cache=runtime.cache), settings)
+        models = choose_models(log, settings, runtime)
+        inputs = fingerprint_inputs(log, settings, models)
         folder = folders[inputs] = job.out / "drives" / fingerprint(inputs, code_version())
         if i % accelerator.num_processes == accelerator.process_index and not folder.exists():
             refuse_nonsense(log, settings)
             with new_folder(folder) as draft:
-                write_drive(Drive(log, settings, models, progress, keep_features=True), draft)
+                write_drive(solve_drive(open_drive(log, settings, models, runtime), keep_features=True), draft)
     accelerator.wait_for_everyone()
     return folders
 
 
 def _rendered(
-    target: Target, sources: list[Source], found: list[Pixelwise] | None, device: torch.device
+    target: Target, sources: list[SourceView], found: list[FeatureMap] | None, runtime: Runtime
 ) -> torch.Tensor:
     """With the head's outputs, or without them the bare prior."""
     parts = []
     for i, source in enumerate(sources):
-        prior = {name: tensor.to(device) for name, tensor in source.prior.items()}
+        prior = {name: tensor.to(runtime.device) for name, tensor in source.prior.items()}
         values, logits = prior["values"], prior["logits"]
         if found:
-            values, logits = corrected(values, logits, prior["detail"], found[i].at(prior["places"]))
+            values, logits = apply_head(values, logits, prior["detail"], found[i].at(prior["places"]))
         parts.append((values, logits, prior["labels"]))
     values, logits, labels = (torch.cat(column) for column in zip(*parts, strict=True))
     rows = grouped(dense_rows(values, logits, labels, _RESOLUTION_M), Rule(weighted_vote=True, deck_gap_m=DECK_GAP_M))
-    return render(finished(rows, _RESOLUTION_M).gaussians(), target.camera)
+    return render(finish_rows(rows, _RESOLUTION_M).gaussians(), target.camera, runtime.threads)
 
 
 def losses(
-    head: torch.nn.Module, lpips: Lpips, target: Target, sources: list[Source], device: torch.device
+    head: torch.nn.Module, lpips: Lpips, target: Target, sources: list[SourceView], runtime: Runtime
 ) -> torch.Tensor:
     """L1, LPIPS, and the bare prior's L1. The prior decides which pixels count, or the head would learn to hide."""
-    image = _rendered(target, sources, head([source.features for source in sources]), device)
-    if (bare := target.compared(_rendered(target, sources, None, device))) is None:
+    image = _rendered(target, sources, head([source.features for source in sources]), runtime)
+    if (bare := target.compared(_rendered(target, sources, None, runtime))) is None:
         return 0 * image.sum().expand(3)  # every process must take each step
     prior, photo, valid = bare
-    picture = exposed(image[..., :3] / image[..., 4:].clamp_min(_MIN_ALPHA), photo, valid)
+    picture = match_exposure(image[..., :3] / image[..., 4:].clamp_min(_MIN_ALPHA), photo, valid)
     gaps = (_MIN_ALPHA - image[..., 4][valid]).relu().mean()
     return torch.stack(
         [
@@ -92,17 +94,20 @@ def losses(
     )
 
 
-def _instance(job: HeadTraining, drives: list[TrainingDrive], rng: np.random.Generator) -> tuple[Target, list[Source]]:
+def _instance(
+    job: HeadTraining, drives: list[TrainingDrive], rng: np.random.Generator
+) -> tuple[Target, list[SourceView]]:
     for _ in range(_DRAWS):
         if instance := drives[rng.integers(len(drives))].draw(job.views, job.crop, rng):
             return instance
     raise RoadError("These logs have no two frames that see the same road.")
 
 
-def train_head(job: HeadTraining, progress: Progress = silent) -> Path:
+def train_head(job: HeadTraining, runtime: Runtime) -> Path:
     """Returns the file of trained weights. Under `accelerate launch`, each process takes one instance a step."""
     accelerator = Accelerator()
-    folders = _prepared(job, accelerator, progress)
+    folders = _prepared(job, accelerator, runtime)
+    runtime = replace(runtime, device=accelerator.device)
     drives = list(map(TrainingDrive, folders.values()))
     steps = math.ceil(job.epochs * job.instances / accelerator.num_processes)
     if len({drive.channels for drive in drives}) > 1:
@@ -125,7 +130,7 @@ def train_head(job: HeadTraining, progress: Progress = silent) -> Path:
         rows[:] = list(csv.reader(curve.read_text().splitlines()))[: 1 + schedule.last_epoch]
     for step in range(schedule.last_epoch, steps):
         target, sources = _instance(job, drives, np.random.default_rng([step, accelerator.process_index]))
-        terms = losses(shared, lpips, target, sources, accelerator.device)
+        terms = losses(shared, lpips, target, sources, runtime)
         optimiser.zero_grad()
         accelerator.backward(terms[0] + job.lpips_weight * min(1, step / max(job.warmup_steps, 1)) * terms[1])
         if torch.nn.utils.clip_grad_norm_(head.parameters(), 1).isfinite():  # a splat exactly edge-on has no gradient
@@ -143,7 +148,7 @@ def train_head(job: HeadTraining, progress: Progress = silent) -> Path:
                 csv.writer(file).writerows(rows)
             save_checkpoint(parts, checkpoint)
             save_tensors(head, weights)
-        progress("Training", step + 1, steps)
+        runtime.progress("Training", step + 1, steps)
     if accelerator.is_main_process:
         save_tensors(head, weights)
     accelerator.end_training()

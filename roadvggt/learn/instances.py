@@ -7,40 +7,42 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file, save
 
-from roadvggt.calibrate.photo import Photo
-from roadvggt.device import in_threads
-from roadvggt.fusion.rows import COLOR, MEAN
-from roadvggt.geometry import transform
-from roadvggt.learn.targets import REACH_M, Target
-from roadvggt.predict.drive import Drive
-from roadvggt.predict.head import Pixelwise, open_pixelwise, save_pixelwise
+from roadvggt.core.columns import COLOR, MEAN
+from roadvggt.core.poses import transform
+from roadvggt.evaluate.targets import REACH_M, Target
+from roadvggt.geometry.photo import Photo
+from roadvggt.networks.feature_map import FeatureMap, read_feature_map, write_feature_map
+from roadvggt.pipeline.solution import Solution, view_prior
 
 _MARGIN_M = 0.15
 
 
-def write_drive(drive: Drive, folder: Path) -> None:
+def write_drive(solution: Solution, folder: Path) -> None:
     """Keep what is frozen, so that steps run no backbone and no solve."""
 
+    gains = solution.gains()
+    assert gains is not None
+
     def write(number: int) -> bool:
-        prior = drive.prior(number)
+        prior = view_prior(solution, number)
         if not len(prior.logits):
             return False
-        prior.values[:, COLOR] *= np.exp(drive.log_gains[number])
+        prior.values[:, COLOR] *= gains[number]
         arrays = {**prior._asdict(), "detail": prior.detail()}
         content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         (folder / f"{number}.prior").write_bytes(content)
-        save_pixelwise(drive.views.features(number), folder / f"{number}.features")
-        drive.views.small_photo(number).save(folder / f"{number}.photo")
+        write_feature_map(solution.views.features(number), folder / f"{number}.features")
+        solution.views.small_photo(number).save(folder / f"{number}.photo")
         return True
 
-    numbers = np.flatnonzero(in_threads(write, range(len(drive.views)))).tolist()
-    frames, poses = [drive.views.used[n][0] for n in numbers], [drive.pose(n) for n in numbers]
+    numbers = np.flatnonzero(solution.drive.runtime.threads.map(write, range(len(solution.views)))).tolist()
+    frames, poses = [solution.views.used[n].frame_index for n in numbers], [solution.pose(n) for n in numbers]
     np.savez(folder / "views.npz", numbers=numbers, frames=frames, poses=poses)
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    features: Pixelwise
+class SourceView:
+    features: FeatureMap
     prior: dict[str, torch.Tensor]
     """The fields of `Prior`, and its detail, for the samples that the target sees."""
 
@@ -50,9 +52,11 @@ class TrainingDrive:
         self._folder = folder
         with np.load(folder / "views.npz") as views:
             self._numbers, self._frames, self._poses = views["numbers"], views["frames"], views["poses"]
-        self.channels = open_pixelwise(folder / f"{self._numbers[0]}.features").data.shape[2]
+        self.channels = read_feature_map(folder / f"{self._numbers[0]}.features").data.shape[2]
 
-    def draw(self, views: int, crop: tuple[int, int], rng: np.random.Generator) -> tuple[Target, list[Source]] | None:
+    def draw(
+        self, views: int, crop: tuple[int, int], rng: np.random.Generator
+    ) -> tuple[Target, list[SourceView]] | None:
         """A window of one photo, and the views of other frames that see its ground best."""
         own = rng.integers(len(self._numbers))
         photo, pose = Photo.open(self._folder / f"{self._numbers[own]}.photo"), self._poses[own]
@@ -70,9 +74,9 @@ class TrainingDrive:
         sources = [source for i in nearest if (source := self._source(self._numbers[i], target))]
         return (target, sources) if sources else None
 
-    def _source(self, number: int, target: Target) -> Source | None:
+    def _source(self, number: int, target: Target) -> SourceView | None:
         prior, camera = load_file(self._folder / f"{number}.prior"), target.camera
-        u, v, depth = (transform(camera.camera_from_world, prior["values"][:, MEAN]) @ camera.intrinsics.T).T
+        u, v, depth = (transform(camera.camera_from_world, prior["values"][:, MEAN]) @ camera.corner_intrinsics.T).T
         margin = _MARGIN_M * camera.intrinsics[0, 0]
         inside = (
             (u > -margin) & (u < camera.width * depth + margin) & (v > -margin) & (v < camera.height * depth + margin)
@@ -81,4 +85,4 @@ class TrainingDrive:
         if not len(seen):
             return None
         kept = {name: torch.from_numpy(array.take(seen, 0)) for name, array in prior.items()}
-        return Source(open_pixelwise(self._folder / f"{number}.features"), kept)
+        return SourceView(read_feature_map(self._folder / f"{number}.features"), kept)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tyro.conf import OmitArgPrefixes
 
-from roadvggt.errors import RoadError
-from roadvggt.settings import PredictionSettings
+from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import PredictionSettings
 
 
 @dataclass(frozen=True)

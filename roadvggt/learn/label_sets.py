@@ -10,9 +10,9 @@ import cv2
 import msgspec
 import numpy as np
 
-from roadvggt import classes as c
-from roadvggt.errors import RoadError
-from roadvggt.pictures import files_in, read_ids, read_rgb
+from roadvggt.core import classes as c
+from roadvggt.core.errors import RoadError
+from roadvggt.core.pictures import files_in, read_ids, read_rgb
 
 
 def bits(*ids: int) -> int:

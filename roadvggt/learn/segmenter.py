@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save
 
-from roadvggt import classes as c
-from roadvggt.device import best_device, network_dtype
-from roadvggt.errors import RoadError
+from roadvggt.core import classes as c
+from roadvggt.core.errors import RoadError
 from roadvggt.learn.augment import augmented
 from roadvggt.learn.checkpoint import resume, save_checkpoint
 from roadvggt.learn.jobs import SegmenterTraining
 from roadvggt.learn.label_sets import ANY, Example, narrowed, read_label_set
 from roadvggt.networks.hub import save_tensors
-from roadvggt.progress import Progress
 from roadvggt.runtime.atomic import write_bytes_atomically
+from roadvggt.runtime.context import Runtime
+from roadvggt.runtime.device import network_dtype
 from roadvggt.runtime.fingerprint import fingerprint
 from roadvggt.segment.encoder import Encoder
-from roadvggt.segment.head import TOKEN_PX, SegmentHead
+from roadvggt.segment.head import CHANNEL_CLASSES, TOKEN_PX, SegmentHead
 
 _ROWS, _COLUMNS = 13, 42
 _WINDOW_ROWS, _WINDOW_COLUMNS = 10, 16
@@ -35,21 +35,21 @@ def split(job: SegmenterTraining) -> tuple[list[list[Example]], list[list[Exampl
     return train, [[e for e in examples if e.picture.name.startswith(job.hold_out)] for examples in sets]
 
 
-def train_segmenter(job: SegmenterTraining, progress: Progress) -> Path:
+def train_segmenter(job: SegmenterTraining, runtime: Runtime) -> Path:
     """Returns the file of trained weights."""
     sets = [examples for examples in split(job)[0] if examples]
     # Named by its inputs, so that other data is never answered from old crops or an old checkpoint.
     work = job.out / fingerprint(sets)[:12]
     work.mkdir(parents=True, exist_ok=True)
-    crops = _encode_crops(sets, job.crops, work, progress)
-    head = _fit(crops, job.steps, work / f"checkpoint-{job.crops}-{job.steps}.pt", progress)
+    crops = _encode_crops(sets, job.crops, work, runtime)
+    head = _fit(crops, job.steps, work / f"checkpoint-{job.crops}-{job.steps}.pt", runtime)
     weights = job.out / "segmenter.safetensors"
     save_tensors(head, weights)
     return weights
 
 
-def _encode_crops(sets: list[list[Example]], count: int, work: Path, progress: Progress) -> list[Path]:
-    encoder = Encoder()
+def _encode_crops(sets: list[list[Example]], count: int, work: Path, runtime: Runtime) -> list[Path]:
+    encoder = Encoder(runtime.device)
     # A small set is drawn more often than its size, and one that labels few of its pixels less often.
     share = np.array([len(s) ** 0.6 * (0.35 if s[0].allowed_by_id[255] != ANY else 1) for s in sets])
     paths = [work / f"{i:05}.safetensors" for i in range(count)]
@@ -65,7 +65,7 @@ def _encode_crops(sets: list[list[Example]], count: int, work: Path, progress: P
                 "allowed": torch.from_numpy(allowed[::2, ::2].astype(np.int16)),
             }
             write_bytes_atomically(path, save(crop))
-        progress("Encoding crops", i + 1, count)
+        runtime.progress("Encoding crops", i + 1, count)
     return paths
 
 
@@ -83,7 +83,7 @@ def set_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
 
     `logits` is [N,classes] and `allowed` is [N] bit masks.
     """
-    ids = torch.arange(len(c.PICTURE_NAMES), device=logits.device)
+    ids = torch.tensor(CHANNEL_CLASSES, device=logits.device)
     fits = ((allowed[:, None] >> ids) & 1).float()
     # A rare class that is merely allowed must not serve as a second name for road.
     fits[:, [c.CROSSWALK, c.MANHOLE]] *= torch.where(fits.sum(1, keepdim=True) > 1, 0.3, 1.0)
@@ -96,9 +96,9 @@ def set_loss(logits: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
     return -(joint + 1e-6).log().mean() + 0.15 * (1 - iou[c.MARKING : c.MANHOLE]).sum()
 
 
-def _fit(crops: list[Path], steps: int, checkpoint: Path, progress: Progress) -> SegmentHead:
+def _fit(crops: list[Path], steps: int, checkpoint: Path, runtime: Runtime) -> SegmentHead:
     torch.manual_seed(0)
-    device = best_device()
+    device = runtime.device
     dtype = network_dtype(device)
     head = SegmentHead().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(head.parameters(), weight_decay=0.05)
@@ -119,5 +119,5 @@ def _fit(crops: list[Path], steps: int, checkpoint: Path, progress: Progress) ->
         schedule.step()
         if (step + 1) % _CHECKPOINT_STEPS == 0:
             save_checkpoint(parts, checkpoint)
-        progress("Training", step + 1, steps)
+        runtime.progress("Training", step + 1, steps)
     return head

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from roadvggt import classes as c
+from roadvggt.core import classes as c
 from roadvggt.learn.label_sets import CARRIAGEWAY, Example, bits, horizon_row
 
 # Each figure's own class, and all that count as it: few data sets part paint from road or kerb from sidewalk.

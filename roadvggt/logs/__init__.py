@@ -1,67 +1,91 @@
-"""One small reader per format, each giving a `Log`."""
+"""Opening a log: finding the reader of its format, which gives a `Log`."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from roadvggt.errors import RoadError, SceneChoiceError
-from roadvggt.logs import argoverse, folder, kitti_odometry, kitti_raw, nuscenes, waymo_v1, waymo_v2
+from roadvggt.core.errors import RoadError, SceneChoiceError
 from roadvggt.logs.faults import without_faults
+from roadvggt.logs.formats import argoverse, folder, kitti_odometry, kitti_raw, nuscenes, waymo_v1, waymo_v2
 from roadvggt.logs.log import Log
+from roadvggt.logs.reader import Reader, ReadOptions, Scenes
+from roadvggt.runtime.cache import Cache
 
-_READERS = (folder, nuscenes, kitti_raw, kitti_odometry, argoverse, waymo_v1, waymo_v2)
-_MARKS = ("rig.json", "*/sample_data.json", "oxts", "calib.txt", argoverse.POSES, "vehicle_pose", "*.tfrecord")
-"""What a log's own folder holds."""
-_Scenes = dict[str, Callable[[bool], Log]]
-
-
-def _recognised(path: Path) -> _Scenes:
-    return next(filter(None, (reader.scenes(path) for reader in _READERS)), {})
+READERS: tuple[Reader, ...] = (folder, nuscenes, kitti_raw, kitti_odometry, argoverse, waymo_v1, waymo_v2)
+"""The first that finds a scene is used."""
+_LEVELS_ABOVE = 2
+"""A user may name a folder this deep inside a log, such as one camera's."""
 
 
-def _is_log(path: Path, marks: tuple[str, ...] = _MARKS) -> bool:
-    return any(any(path.glob(mark)) for mark in marks)
+class _Found(NamedTuple):
+    reader: Reader
+    scenes: Scenes
 
 
-def _scenes(path: Path) -> _Scenes:
-    """Of the log at this path, in a folder just below it, or around it."""
-    if not path.exists():
-        raise RoadError(f"{path}: no such folder.")
-    if _is_log(path) and (found := _recognised(path)):
-        return found
-    try:
-        below = {child: found for child in sorted(path.glob("[!.]*/")) if (found := _recognised(child))}
-    except PermissionError:
-        below = {}
-    if len({next(iter(found.values())).func for found in below.values()}) > 1:  # type: ignore[attr-defined]
-        raise RoadError(
-            f"{path}: holds logs of several formats. Name one of {', '.join(child.name for child in below)}."
-        )
-    around = [parent for parent in path.parents[:2] if _is_log(parent, _MARKS[:-1])]
-    found = _recognised(path) or {name: read for found in below.values() for name, read in found.items()}
-    if found := found or (_recognised(around[0]) if around else {}):
-        return found
-    raise RoadError(
-        f"{path}: is not a log. Expected nuScenes (v1.0-*/), KITTI raw (oxts/), KITTI odometry (calib.txt), Waymo "
-        f"(*.tfrecord or vehicle_pose/), Argoverse 2 ({argoverse.POSES}) or a plain folder (rig.json)."
-    )
+def list_scenes(path: str | Path) -> list[str]:
+    """The names of a log's scenes."""
+    return list(_find_scenes(_absolute(path)))
+
+
+def open_log(path: str | Path, scene: str | None = None, *, sweeps: bool = False, cache: Cache | None = None) -> Log:
+    """Read one scene's poses and file names. `sweeps` adds the pictures between nuScenes' or Argoverse's keyframes."""
+    path = _absolute(path)
+    scenes = _find_scenes(path)
+    if scene is None and len(scenes) == 1:
+        scene = next(iter(scenes))
+    if scene not in scenes:
+        problem = f"holds {len(scenes)} scenes" if scene is None else f"has no scene named {scene!r}"
+        raise SceneChoiceError(f"{path}: {problem}.", list(scenes))
+    log = scenes[scene](ReadOptions(sweeps=sweeps, cache=cache or Cache.from_environment()))
+    return without_faults(replace(log, options={"sweeps": sweeps}))
 
 
 def _absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100  (a linked drive keeps the calibration files beside the link)
 
 
-def list_scenes(path: str | Path) -> list[str]:
-    return list(_scenes(_absolute(path)))
+def _recognise(path: Path) -> _Found | None:
+    for reader in READERS:
+        if scenes := reader.scenes(path):
+            return _Found(reader, scenes)
+    return None
 
 
-def open_log(path: str | Path, scene: str | None = None, *, sweeps: bool = False) -> Log:
-    """Read one scene's poses and file names. `sweeps` adds the pictures between nuScenes' or Argoverse's keyframes."""
-    scenes = _scenes(path := _absolute(path))
-    if scene is None and len(scenes) == 1:
-        scene = next(iter(scenes))
-    if scene not in scenes:
-        problem = f"holds {len(scenes)} scenes" if scene is None else f"has no scene named {scene!r}"
-        raise SceneChoiceError(f"{path}: {problem}.", list(scenes))
-    return without_faults(replace(scenes[scene](sweeps), options={"sweeps": sweeps}))
+def _has_mark(path: Path, reader: Reader) -> bool:
+    return any(path.glob(reader.MARK))
+
+
+def _find_scenes(path: Path) -> Scenes:
+    """Of the log at this path, in the folders just below it, or around it."""
+    if not path.exists():
+        raise RoadError(f"{path}: no such folder.")
+    if any(_has_mark(path, reader) for reader in READERS) and (found := _recognise(path)):
+        return found.scenes
+    below = _scenes_below(path)
+    if found := _recognise(path):
+        return found.scenes
+    if scenes := below or _scenes_around(path):
+        return scenes
+    *others, last = (reader.DESCRIPTION for reader in READERS)
+    raise RoadError(f"{path}: is not a log. Expected {', '.join(others)} or {last}.")
+
+
+def _scenes_below(path: Path) -> Scenes:
+    """Of all the logs in a folder, which must be of one format."""
+    try:
+        logs = {child.name: found for child in sorted(path.glob("[!.]*/")) if (found := _recognise(child))}
+    except PermissionError:
+        return {}
+    if len({found.reader for found in logs.values()}) > 1:
+        raise RoadError(f"{path}: holds logs of several formats. Name one of {', '.join(logs)}.")
+    return {name: read for found in logs.values() for name, read in found.scenes.items()}
+
+
+def _scenes_around(path: Path) -> Scenes:
+    """Of the nearest log that this folder is a part of."""
+    for parent in path.parents[:_LEVELS_ABOVE]:
+        if any(_has_mark(parent, reader) for reader in READERS if not reader.IS_ONE_FILE):
+            found = _recognise(parent)
+            return found.scenes if found else {}
+    return {}

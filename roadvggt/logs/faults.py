@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.logs.log import Frame, Log, Sweep, View
 
 _MAX_SPEED_M_S = 100.0
@@ -20,7 +20,7 @@ def _is_pose(pose: np.ndarray) -> bool:
 
 
 def _fault(record: View | Sweep) -> str | None:
-    if not record.file.is_file():
+    if not record.loader.file.is_file():
         return "missing"
     if not _is_pose(record.world_from_camera if isinstance(record, View) else record.world_from_lidar):
         return "without a valid pose"
@@ -69,7 +69,7 @@ def without_faults(log: Log) -> Log:
 
     warnings = list(log.warnings)
     for fault, records in faulty.items():
-        names = ", ".join(str(record.path.relative_to(log.root)) for record in records[:_NAMED_FILES])
+        names = ", ".join(record.id for record in records[:_NAMED_FILES])
         more = f" and {len(records) - _NAMED_FILES} more" if len(records) > _NAMED_FILES else ""
         warnings.append(f"Files left out as {fault}: {names}{more}.")
     if not any(frame.views for frame in frames):

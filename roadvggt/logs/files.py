@@ -1,31 +1,16 @@
-"""What the readers share: text, JSON and paths from files that nobody has checked."""
+"""What the readers share: numbers and paths from files that nobody has checked."""
 
 import os
 from pathlib import Path
-from typing import TypeVar
 
-import msgspec
 import numpy as np
 
-from roadvggt.errors import RoadError
-
-Shape = TypeVar("Shape")
+from roadvggt.core.errors import RoadError
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise RoadError(f"{path}: cannot be read ({error.strerror}).") from error
-    except UnicodeDecodeError as error:
-        raise RoadError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from error
-
-
-def read_json(path: Path, shape: type[Shape]) -> Shape:
-    try:
-        return msgspec.json.decode(read_text(path), type=shape)
-    except msgspec.DecodeError as error:
-        raise RoadError(f"{path}: {error}.") from error
+def record_id(root: Path, file: Path) -> str:
+    """The id of a picture or sweep that has a file to itself: that file's path inside the log."""
+    return file.relative_to(root).as_posix()
 
 
 def numbers(text: str, count: int, where: str) -> np.ndarray:

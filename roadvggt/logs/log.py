@@ -4,51 +4,39 @@ The world is in metres with Z up. The ego frame has x ahead, y left and z up, wi
 Cameras have OpenCV axes, and pixel centres at whole numbers.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from roadvggt.errors import RoadError
-from roadvggt.geometry import transform
+from roadvggt.core.camera import Camera
+from roadvggt.core.errors import RoadError
+from roadvggt.core.pictures import read_ids, read_mask
+from roadvggt.core.poses import transform
 from roadvggt.logs.lens import Distortion
-from roadvggt.pictures import read_ids, read_mask, read_rgb, read_size
+from roadvggt.logs.loaders import PictureLoader, PointLoader
 
 MAX_POINTS = 5_000_000
 _MIN_PX = 32
-Content = TypeVar("Content")
 _BREAK_M, _BREAK_S = 20.0, 5.0
 _RATE_S = 1.5  # a frame further off than this says little of the speed now
 
 
-@dataclass(frozen=True, eq=False)
-class Embedded(Generic[Content]):
-    """Content that takes more than opening a path. A record's own path may then only name it."""
-
-    file: Path
-    decode: Callable[[], Content]
-    """A `partial` of a module's function, so that its arguments are part of the record's fingerprint."""
-
-    def read(self, name: Path) -> Content:
-        try:
-            return self.decode()
-        except (OSError, ValueError, LookupError, TypeError, EOFError) as error:
-            raise RoadError(f"{name}: cannot be read ({error}).") from error
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class View:
-    """One picture."""
+    """One picture of a drive."""
 
+    id: str
+    """Its name in `poses.json`, with / between its parts. No two of a log are alike."""
+    loader: PictureLoader
     camera: str
-    path: Path
     time_s: float
     intrinsics: np.ndarray
+    """[3,3]."""
     world_from_camera: np.ndarray
+    """[4,4]."""
     size: tuple[int, int] | None = None
     """The width and height that the intrinsics were made for, where the log says."""
     labels: Path | None = None
@@ -56,27 +44,22 @@ class View:
     distortion: Distortion | None = None
     mask: Path | None = None
     """A picture that is bright where the camera sees its own car."""
-    embedded: Embedded[bytes] | None = None
 
-    @property
-    def file(self) -> Path:
-        return self.embedded.file if self.embedded else self.path
-
-    def file_size(self) -> tuple[int, int]:
-        return read_size(self.path, self.embedded.read(self.path) if self.embedded else None)
+    def pinhole(self, size: tuple[int, int] | None = None) -> Camera:
+        """The camera of what `read` gives. Its width and height are needed where the log does not say."""
+        size = size or self.size
+        assert size is not None
+        return Camera(self.world_from_camera, self.intrinsics, *size)
 
     def read(self) -> np.ndarray:
         """[H,W,3] uint8, without lens distortion."""
-        rgb = read_rgb(self.path, self.embedded.read(self.path) if self.embedded else None)
+        rgb = self.loader.read_rgb()
         height, width = rgb.shape[:2]
-        if self.size not in (None, (width, height)):
-            raise RoadError(
-                "{}: is {} x {} pixels, but its intrinsics are for {} x {}.".format(
-                    self.path, width, height, *self.size or ()
-                )
-            )
+        found = f"{self.loader.location}: is {width} x {height} pixels"
+        if self.size and self.size != (width, height):
+            raise RoadError(f"{found}, but its intrinsics are for {self.size[0]} x {self.size[1]}.")
         if min(width, height) < _MIN_PX:
-            raise RoadError(f"{self.path}: {width} x {height} pixels is too small to use.")
+            raise RoadError(f"{found}, which is too small to use.")
         return self.distortion.undone(rgb, self.intrinsics, cv2.INTER_CUBIC, 0) if self.distortion else rgb
 
     def read_ids(self, path: Path, size: tuple[int, int], outside: int) -> np.ndarray:
@@ -97,37 +80,29 @@ class View:
         return (self.distortion.undone(mask, self.intrinsics, cv2.INTER_NEAREST, 1) if self.distortion else mask) > 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Sweep:
-    """One LiDAR sweep: a file of float32 rows that start with x, y, z."""
+    """One LiDAR sweep or depth map."""
 
-    path: Path
+    id: str
+    """As a view's."""
+    loader: PointLoader
     time_s: float
     world_from_lidar: np.ndarray
-    columns: int = 4
+    """[4,4]."""
     motion: np.ndarray | None = None
     """Shift and rotation vector, in its own axes, of a sensor during one clockwise turn whose middle faces +x at
     `time_s`. None where the log has already corrected its points for motion."""
-    embedded: Embedded[np.ndarray] | None = None
-
-    @property
-    def file(self) -> Path:
-        return self.embedded.file if self.embedded else self.path
-
-    def _rows(self) -> np.ndarray:
-        if self.path.stat().st_size % (4 * self.columns):
-            raise ValueError(f"it is cut short, or does not hold rows of {self.columns} float32 numbers")
-        return np.memmap(self.path, "<f4", "r").reshape(-1, self.columns)[:, :3]
 
     def points(self) -> np.ndarray:
         """[N,3] float32 in the sensor's frame at `time_s`."""
-        points = (self.embedded or Embedded(self.path, self._rows)).read(self.path)
+        points = self.loader.read_points()
         if len(points) > MAX_POINTS:
-            raise RoadError(f"{self.path}: is over the limit of {MAX_POINTS:,} points for a sweep.")
+            raise RoadError(f"{self.loader.location}: is over the limit of {MAX_POINTS:,} points for a sweep.")
         if points.shape[1:] == (3,) and points.dtype.kind in "fiu":
             points = np.asarray(points[(np.abs(points) < 6e4).all(1)], np.float32)
         if not len(points) or points.shape[1:] != (3,) or points.dtype != np.float32:
-            raise RoadError(f"{self.path}: holds no points.")
+            raise RoadError(f"{self.loader.location}: holds no points.")
         if self.motion is not None:
             turns = -np.arctan2(points[:, 1:2], points[:, :1]) / (2 * np.pi)
             points = (points + turns * (self.motion[:3] + np.cross(self.motion[3:], points))).astype(np.float32)
@@ -146,6 +121,9 @@ class Frame:
     @property
     def position(self) -> np.ndarray:
         return self.world_from_ego[:3, 3]
+
+    def view(self, view_id: str) -> View:
+        return next(view for view in self.views if view.id == view_id)
 
     def moved(self, motion: np.ndarray) -> "Frame":
         """The car and all its sensors after one rigid motion in the world."""
@@ -185,7 +163,7 @@ def travel_m(frames: list[Frame]) -> np.ndarray:
     return np.r_[0, np.cumsum(np.where(steps > np.where(paused, _BREAK_M / 2, _BREAK_M), 1000, steps))]
 
 
-def rates(frames: list[Frame], k: int) -> np.ndarray:
+def motion_rates(frames: list[Frame], k: int) -> np.ndarray:
     """The car's velocity and turn rate at a frame."""
     near = [frame for frame in frames[max(k - 1, 0) : k + 2] if abs(frame.time_s - frames[k].time_s) < _RATE_S]
     a, b = near[0], near[-1]

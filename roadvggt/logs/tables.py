@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.runtime.fingerprint import NOT_AN_INPUT
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from roadvggt.errors import RoadError
-from roadvggt.geometry import rigid
-from roadvggt.logs.files import read_text
+from roadvggt.core.errors import RoadError
+from roadvggt.core.files import read_text
+from roadvggt.core.poses import rigid
 
 COLUMNS = ("time", "x", "y", "z", "qw", "qx", "qy", "qz")
 _MAX_GAP_S = 2.0

@@ -1,1 +1,1 @@
-"""The saved map."""
+"""The saved map and its queries. Nothing here knows how a map is made."""

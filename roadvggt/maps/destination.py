@@ -4,26 +4,21 @@ import os
 from itertools import count
 from pathlib import Path
 
-import msgspec
-
-from roadvggt.errors import OtherDriveError, RoadError
-from roadvggt.logs.files import read_json
-from roadvggt.logs.identity import DriveIdentity, track_of
-from roadvggt.maps.manifest import MANIFEST, read_manifest
-from roadvggt.predict.prediction import Matrix
+from roadvggt.core.errors import OtherDriveError, RoadError
+from roadvggt.core.files import read_json
+from roadvggt.maps.files import (
+    ANNOTATIONS,
+    IDENTITY,
+    MANIFEST,
+    MAP_FILES,
+    TRAJECTORY,
+    USERS_WORK,
+    check_annotations_file,
+)
+from roadvggt.maps.identity import DriveIdentity, track_of
+from roadvggt.maps.manifest import read_manifest
+from roadvggt.maps.survey import TrajectoryRow
 from roadvggt.runtime.atomic import SetAside, complete_stopped_write
-from roadvggt.vectors.history import USERS_WORK, Journal
-
-IDENTITY = "drive-identity.json"
-_RASTERS = ("rgb", "semantic", "elevation", "views", "footprint", "disagreement")
-MAP_FILES = (*(f"bev/{name}.tif" for name in _RASTERS), "gaussians.npz", "poses.json", "trajectory.json", MANIFEST)
-
-
-class Stop(msgspec.Struct):
-    """A row of `trajectory.json`."""
-
-    time_s: float
-    world_from_ego: Matrix
 
 
 def read_identity(folder: Path) -> DriveIdentity:
@@ -31,7 +26,7 @@ def read_identity(folder: Path) -> DriveIdentity:
     if (folder / IDENTITY).exists():
         return read_json(folder / IDENTITY, DriveIdentity)
     source = read_manifest(folder).source
-    stops = read_json(folder / "trajectory.json", list[Stop])
+    stops = read_json(folder / TRAJECTORY, list[TrajectoryRow])
     track = track_of([stop.time_s for stop in stops], [stop.world_from_ego for stop in stops])
     return DriveIdentity(source.path, source.format, source.scene, track)
 
@@ -54,7 +49,8 @@ def check_destination(
                 raise RoadError(
                     f"{folder}: is not a map folder, and saving would replace its {name}. Choose another folder."
                 )
-        Journal(folder).read()  # it refuses another program's annotations.json
+        if (folder / ANNOTATIONS).exists():
+            check_annotations_file(folder / ANNOTATIONS)
         return None
 
     source = read_manifest(folder).source

@@ -18,13 +18,12 @@ from rasterio.errors import RasterioError
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-from roadvggt.classes import COLORS
-from roadvggt.device import as_done, in_threads
-from roadvggt.errors import RoadError
+from roadvggt.core.classes import COLORS
+from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import Deck
 from roadvggt.fusion.rows import BLOCK, Key
 from roadvggt.fusion.surface import Surface
-from roadvggt.render.birdseye import Block, block_of
-from roadvggt.settings import Deck
+from roadvggt.maps.birdseye import Block, block_of
 
 MAX_SIDE_CELLS = 200_000
 _MAX_OVERVIEWS = 8  # a block halves evenly this often
@@ -92,7 +91,7 @@ def write_rasters(surface: Surface, deck: Deck, crs: str | None, folder: Path) -
                 paths = [Path(work) / (name + ".ovr" * level) for name in LAYERS]  # where GDAL looks for overviews
                 levels.append(_write_drafts(surface, deck, _Grid(corner >> level, size >> level), crs, paths))
                 surface = surface.coarser
-            in_threads(partial(_convert, Path(work), folder, levels), LAYERS)
+            surface.runtime.threads.map(partial(_convert, Path(work), folder, levels), LAYERS)
     except (RasterioError, CPLE_BaseError) as error:
         raise OSError(f"the disk may be full: {error.__cause__ or error}") from error
 
@@ -130,7 +129,9 @@ def _write_drafts(surface: Surface, deck: Deck, grid: _Grid, crs: str | None, pa
             for path, (name, layer) in zip(paths, LAYERS.items(), strict=True)
         }
         drafts["semantic"].write_colormap(1, {i: (*color, 255 * (i > 0)) for i, color in enumerate(COLORS.tolist())})
-        for record, layers in as_done(partial(_block_pixels, surface, deck, grid), surface.heights):
+        for record, layers in surface.runtime.threads.stream(
+            partial(_block_pixels, surface, deck, grid), surface.heights
+        ):
             for name, pixels in layers.items():
                 drafts[name].write(pixels, window=record.window)
             written.append(record)

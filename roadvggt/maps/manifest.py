@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from roadvggt.errors import RoadError
-from roadvggt.logs.files import read_json
+from roadvggt.core.errors import RoadError
+from roadvggt.core.files import read_json
+from roadvggt.core.settings import FusionSettings, PredictionSettings
+from roadvggt.maps.files import MANIFEST
 from roadvggt.runtime.atomic import complete_stopped_write
-from roadvggt.settings import FusionSettings, PredictionSettings
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 
 
 class Source(msgspec.Struct, frozen=True):

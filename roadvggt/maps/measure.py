@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from roadvggt import classes as c
-from roadvggt.errors import RoadError
-from roadvggt.render.rasters import Rasters
+from roadvggt.core import classes as c
+from roadvggt.core.errors import RoadError
+from roadvggt.maps.rasters import Rasters
 from roadvggt.runtime.destinations import MAKER, export_file
 
 _STEP_M = 0.025

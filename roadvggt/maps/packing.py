@@ -13,13 +13,13 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from roadvggt.classes import NAMES
-from roadvggt.device import in_threads
-from roadvggt.errors import RoadError
+from roadvggt.core.classes import NAMES
+from roadvggt.core.errors import RoadError
 from roadvggt.fusion.quantised import ARRAYS, Grid
 from roadvggt.fusion.rows import BLOCK
 from roadvggt.fusion.surface import Packed, Surface
-from roadvggt.shelf import Shelf, Shelved
+from roadvggt.runtime.context import Runtime
+from roadvggt.runtime.spill import Spilled, SpillStore
 
 MAX_GAUSSIANS = 500_000_000
 _MAX_BLOCKS, _MAX_PER_CELL = 1_000_000, 64
@@ -89,10 +89,10 @@ def _past_header(archive: zipfile.ZipFile, name: str, size: int) -> IO[bytes]:
     return member
 
 
-def _lines(name: str, member: IO[bytes], sizes: list[int], shelf: Shelf) -> list[list[Shelved]]:
+def _lines(name: str, member: IO[bytes], sizes: list[int], store: SpillStore) -> list[list[Spilled]]:
     """For each block, its lines of one array."""
     count, dtype = ARRAYS[name]
-    blocks: list[list[Shelved]] = [[] for _ in sizes]
+    blocks: list[list[Spilled]] = [[] for _ in sizes]
     for _ in range(count):
         last = np.zeros(1, dtype)
         for own, size in zip(blocks, sizes, strict=True):
@@ -101,16 +101,16 @@ def _lines(name: str, member: IO[bytes], sizes: list[int], shelf: Shelf) -> list
                 line = line.cumsum(dtype=dtype) + last
             elif line.max() >= len(NAMES):
                 raise ValueError("it holds an unknown class")
-            own.append(shelf.put(line))
+            own.append(store.put(line))
             last = line[-1:]
     return blocks
 
 
-def read_surface(path: Path, grid: Grid) -> Surface:
+def read_surface(path: Path, grid: Grid, runtime: Runtime) -> Surface:
     with _reading(path) as archive:
-        tiles, shelf = _tiles(archive), Shelf()
+        tiles, store = _tiles(archive), runtime.spill_store()
         sizes = [size for _, _, size in tiles]
         members = {name: _past_header(archive, name, sum(sizes)) for name in ARRAYS}
-        arrays = in_threads(lambda name: _lines(name, members[name], sizes, shelf), ARRAYS)
+        arrays = runtime.threads.map(lambda name: _lines(name, members[name], sizes, store), ARRAYS)
     blocks = (Packed.of_lines(dict(zip(ARRAYS, lines, strict=True))) for lines in zip(*arrays, strict=True))
-    return Surface.of_packed(grid, zip(((x, y) for x, y, _ in tiles), blocks, strict=True))
+    return Surface.of_packed(grid, zip(((x, y) for x, y, _ in tiles), blocks, strict=True), runtime)

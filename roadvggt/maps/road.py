@@ -7,22 +7,26 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
-from roadvggt.errors import RoadError
+from roadvggt.core.camera import Camera
+from roadvggt.core.errors import RoadError
+from roadvggt.core.files import read_json
+from roadvggt.core.gaussians import Gaussians, collect_gaussians
+from roadvggt.core.poses import local_from_world
+from roadvggt.core.settings import FusionSettings, PredictionSettings, as_flags
 from roadvggt.fusion.quantised import Grid
 from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.surface import Surface
-from roadvggt.gaussians import Gaussians, collected
-from roadvggt.logs.files import read_json
-from roadvggt.logs.identity import DriveIdentity
-from roadvggt.maps.destination import IDENTITY, Stop, check_destination, read_identity
-from roadvggt.maps.manifest import FORMAT_VERSION, MANIFEST, Manifest, Settings, Source, read_manifest
+from roadvggt.maps.camera_path import CameraPath
+from roadvggt.maps.destination import check_destination, read_identity
+from roadvggt.maps.files import GAUSSIANS, IDENTITY, MANIFEST, POSES, RASTER_FOLDER, TRAJECTORY
+from roadvggt.maps.identity import DriveIdentity
+from roadvggt.maps.manifest import FORMAT_VERSION, Manifest, Settings, Source, read_manifest
 from roadvggt.maps.packing import read_surface, write_surface
-from roadvggt.predict.prediction import Pose, Survey
-from roadvggt.render.paths import CameraPath
+from roadvggt.maps.survey import SensorPose, Survey, TrajectoryRow
 from roadvggt.runtime.atomic import BeforePublishing, read_consistently, write_atomically
-from roadvggt.settings import FusionSettings, PredictionSettings, as_flags
-from roadvggt.vectors.anchors import Anchors
+from roadvggt.runtime.context import Runtime, default_runtime
 
 
 def _write_json(path: Path, content: object) -> None:
@@ -43,7 +47,7 @@ class RoadMap:
     @cached_property
     def gaussians(self) -> Gaussians:
         """Relative to `origin`. They are all unpacked, at 57 bytes each."""
-        return collected(self.surface.each(Rows.gaussians), self.surface.size)
+        return collect_gaussians(self.surface.each(Rows.gaussians), self.surface.size)
 
     @property
     def origin(self) -> tuple[float, float, float]:
@@ -64,9 +68,23 @@ class RoadMap:
             "gaussians": self.surface.size,
         }
 
-    @cached_property
-    def anchors(self) -> Anchors:
-        return Anchors(self.survey.times_s, self.survey.trajectory)
+    def to_local(self, points: ArrayLike) -> np.ndarray:
+        """[...,3] world points in the coordinates of the Gaussians."""
+        return np.subtract(points, self.origin)
+
+    def to_world(self, points: ArrayLike) -> np.ndarray:
+        """The inverse of `to_local`."""
+        return np.add(points, self.origin)
+
+    def local_trajectory(self) -> np.ndarray:
+        """[frames,4,4] each frame's pose in the coordinates of the Gaussians."""
+        return local_from_world(self.origin) @ np.array(self.survey.trajectory)
+
+    def local_camera(self, picture: SensorPose) -> Camera:
+        """The camera of one of `survey.pictures`, in the coordinates of the Gaussians."""
+        assert picture.size is not None
+        in_world = Camera(np.array(picture.world_from_sensor), np.array(picture.intrinsics), *picture.size)
+        return in_world.moved(local_from_world(self.origin))
 
     def drive_path(self, lane_shift: float = 0, height: float = 0) -> CameraPath:
         """The recorded drive, moved to the left and up by so many metres."""
@@ -96,10 +114,10 @@ class RoadMap:
             raise RoadError(f"{folder}: there is no road to save. No camera that is on saw any.")
         with write_atomically(folder, before_publishing) as draft:
             draft.mkdir()
-            write_rasters(self.surface, self.fusion_settings.deck, self.crs, draft / "bev")
-            write_surface(self.surface, draft / "gaussians.npz")
-            _write_json(draft / "poses.json", self.survey.poses)
-            _write_json(draft / "trajectory.json", list(map(Stop, self.survey.times_s, self.survey.trajectory)))
+            write_rasters(self.surface, self.fusion_settings.deck, self.crs, draft / RASTER_FOLDER)
+            write_surface(self.surface, draft / GAUSSIANS)
+            _write_json(draft / POSES, self.survey.poses)
+            _write_json(draft / TRAJECTORY, list(map(TrajectoryRow, self.survey.times_s, self.survey.trajectory)))
             _write_json(draft / IDENTITY, self.identity)
             _write_json(draft / MANIFEST, self._manifest())
 
@@ -118,20 +136,27 @@ class RoadMap:
         )
 
 
-def open_map(folder: str | Path) -> RoadMap:
+def open_map(folder: str | Path, *, runtime: Runtime | None = None) -> RoadMap:
     """Read a saved map. It needs neither its log nor the cache."""
-    return read_consistently(Path(folder), MANIFEST, partial(_read, Path(folder)))
+    return read_consistently(Path(folder), MANIFEST, partial(_read, Path(folder), runtime or default_runtime()))
 
 
-def _read(folder: Path) -> RoadMap:
+def _read(folder: Path, runtime: Runtime) -> RoadMap:
     manifest = read_manifest(folder)
-    poses = read_json(folder / "poses.json", list[Pose])
-    stops = read_json(folder / "trajectory.json", list[Stop])
+    poses = read_json(folder / POSES, list[SensorPose])
+    stops = read_json(folder / TRAJECTORY, list[TrajectoryRow])
     trajectory = [stop.world_from_ego for stop in stops]
     times_s = [stop.time_s for stop in stops]
     return RoadMap(
-        read_surface(folder / "gaussians.npz", Grid(manifest.settings.fusion.resolution, manifest.origin)),
-        Survey(poses, trajectory, times_s, manifest.models, manifest.warnings, manifest.timings),
+        read_surface(folder / GAUSSIANS, Grid(manifest.settings.fusion.resolution, manifest.origin), runtime),
+        Survey(
+            poses=poses,
+            trajectory=trajectory,
+            times_s=times_s,
+            models=manifest.models,
+            warnings=manifest.warnings,
+            timings=manifest.timings,
+        ),
         manifest.source,
         read_identity(folder),
         manifest.crs,

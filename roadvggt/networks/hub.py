@@ -1,19 +1,13 @@
 """Fetching, loading and saving weights. Only safetensors are read, as they cannot run code."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from roadvggt.device import shared_cache
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.runtime.atomic import write_bytes_atomically
-from roadvggt.runtime.fingerprint import file_stamp
-
-Network = TypeVar("Network")
 
 
 def fetch(repository: str, name: str, advice: str) -> Path:
@@ -55,12 +49,3 @@ def save_tensors(network: nn.Module, path: Path) -> None:
     write_bytes_atomically(
         path, save({name: tensor.contiguous().cpu() for name, tensor in network.state_dict().items()})
     )
-
-
-_loaded: Callable[[tuple[Any, ...]], Any] = shared_cache(lambda key: key[0](*key[1]), 6)
-
-
-def loaded(load: Callable[..., Network], *arguments: object) -> Network:
-    """`load(*arguments)`, once in a process for as long as the files among the arguments stay as they are."""
-    files = tuple(file_stamp(argument) for argument in arguments if isinstance(argument, Path))
-    return _loaded((load, arguments, files))

@@ -8,11 +8,12 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import nn
 
-from roadvggt.device import best_device, network_dtype
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.networks.dpt import Dpt
 from roadvggt.networks.hub import fetch, load_tensors, tensor_shapes
-from roadvggt.networks.vit import PATCH_PX, Block, Dinov2, Mlp, Patches, Rotary, normalised
+from roadvggt.networks.vit import PATCH_PX, Block, Dinov2, Mlp, Patches, Rotary, normalise
+from roadvggt.runtime.context import default_runtime
+from roadvggt.runtime.device import network_dtype
 
 REPOSITORY, FILE = "Livioni/OmniVGGT", "OmniVGGT.safetensors"
 _REGISTERS, _POSE = 4, 9
@@ -85,7 +86,7 @@ class _Aggregator(nn.Module):
 
     def forward(self, images: torch.Tensor, poses: torch.Tensor, depth: torch.Tensor) -> torch.Tensor:
         """[S,tokens,4*2*width]."""
-        (patches,) = self.patch_embed(normalised(images), [self.size.encoder_blocks - 1])
+        (patches,) = self.patch_embed(normalise(images), [self.size.encoder_blocks - 1])
         known = depth > 0
         depth = torch.where(known, depth, 0)
         embedded = self.depth_patch_embed(torch.stack([depth * known.sum() / depth.sum().clamp_min(1e-8), known], 1))
@@ -178,4 +179,4 @@ def load_omnivggt(path: str | Path | None = None, device: str | torch.device | N
     with torch.device("meta"):
         network = OmniVggt(SMALL if 2 * widths.count(SMALL.width) > len(widths) else FULL)
     load_tensors(network, path)
-    return network.to(device or best_device(), torch.float32).eval().requires_grad_(False)
+    return network.to(device or default_runtime().device, torch.float32).eval().requires_grad_(False)

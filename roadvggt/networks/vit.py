@@ -12,7 +12,7 @@ _MAX_PLAIN_TOKENS = 800
 Rotary = Callable[[torch.Tensor], torch.Tensor]
 
 
-def normalised(images: torch.Tensor) -> torch.Tensor:
+def normalise(images: torch.Tensor) -> torch.Tensor:
     """[...,3,H,W] in 0..1, by ImageNet's mean and deviation."""
     mean, deviation = images.new_tensor([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)])[..., None, None]
     return (images - mean) / deviation

@@ -1,37 +1,22 @@
 """The Gaussian head: a DPT on either backbone's features, whose outputs correct the prior."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import torch
-from safetensors.torch import load, save
 from torch import nn
 
-from roadvggt.fusion.rows import COLOR, MEAN, OPACITY, ORIENTATION, SCALE, TRUST
+from roadvggt.core.columns import COLOR, MEAN, OPACITY, ORIENTATION, SCALE, TRUST
 from roadvggt.networks.dpt import Dpt
+from roadvggt.networks.feature_map import FeatureMap
 from roadvggt.networks.hub import load_tensors
+from roadvggt.predict.prior import Prior
+from roadvggt.runtime.context import Runtime
+from roadvggt.runtime.device import network_dtype
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "head-surface.safetensors"
 _OUTPUTS = (3, 1, 1, 3, 2, 1, 1)  # log gain, sharpening, opacity, log scales, tilt, twist, confidence
 _PATCH_PX = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Pixelwise:
-    """For a photo's pixels: a backbone's [rows,columns,C] features, or the head's [C,H,W] output."""
-
-    data: torch.Tensor
-    window: tuple[float, float, float, float] = (0, 0, 1, 1)
-    """Where the photo's left, top, right and bottom lie in it, from 0 to 1."""
-
-    def at(self, places: torch.Tensor) -> torch.Tensor:
-        """[C,N] of the head's output, at [N,2] places in the photo."""
-        low, high = places.new_tensor(self.window).view(2, 2)
-        grid = 2 * (low + places * (high - low)) - 1
-        return nn.functional.grid_sample(self.data[None].float(), grid[None, None], "bilinear", "border", False)[
-            0, :, 0
-        ]
 
 
 class GaussianHead(nn.Module):
@@ -48,12 +33,12 @@ class GaussianHead(nn.Module):
         load_tensors(head, path)
         return head
 
-    def forward(self, features: list[Pixelwise]) -> list[Pixelwise]:
+    def forward(self, features: list[FeatureMap]) -> list[FeatureMap]:
         like = self.dpt.norm.weight
-        return [Pixelwise(self.dpt(view.data[None].to(like), _PATCH_PX)[0], view.window) for view in features]
+        return [FeatureMap(self.dpt(view.data[None].to(like), _PATCH_PX)[0], view.window) for view in features]
 
 
-def corrected(
+def apply_head(
     values: torch.Tensor, logits: torch.Tensor, detail: torch.Tensor, found: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The prior's [N,COLUMNS] values and logits with the head's [C,N] outputs applied.
@@ -76,10 +61,23 @@ def corrected(
     return torch.cat(parts).T, logits + 4 * confidence[0].tanh()
 
 
-def save_pixelwise(found: Pixelwise, path: Path) -> None:
-    path.write_bytes(save({"data": found.data.half().cpu().contiguous(), "window": torch.tensor(found.window)}))
+def _load_head(weights: Path, channels: int, device: torch.device) -> GaussianHead:
+    return GaussianHead.load(weights, channels).to(device, network_dtype(device))
 
 
-def open_pixelwise(path: Path) -> Pixelwise:
-    tensors = load(path.read_bytes())
-    return Pixelwise(tensors["data"], tuple(tensors["window"].tolist()))
+@torch.no_grad()
+def run_head(weights: Path, features: FeatureMap, runtime: Runtime) -> FeatureMap:
+    """The output of a trained head for one view's features."""
+    head = runtime.networks.get(_load_head, weights, features.data.shape[2], runtime.device)
+    return head([features])[0]
+
+
+def correct_prior(prior: Prior, head_output: FeatureMap) -> Prior:
+    """A view's Gaussians as the head has them."""
+    values, logits = apply_head(
+        torch.from_numpy(prior.values),
+        torch.from_numpy(prior.logits),
+        torch.from_numpy(prior.detail()),
+        head_output.at(torch.from_numpy(prior.places)),
+    )
+    return prior._replace(values=values.numpy(), logits=logits.numpy())

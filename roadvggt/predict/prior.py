@@ -5,11 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from roadvggt.calibrate.consensus import Verdict
-from roadvggt.calibrate.sampling import Samples
-from roadvggt.calibrate.sightings import DARK, unclipped
-from roadvggt.fusion.finishing import COVER
-from roadvggt.fusion.rows import COLOR, COLUMNS, FLAT_SCALE, MEAN, OPACITY, ORIENTATION, SCALE, TRUST
+from roadvggt.calibrate.exposure.consensus import ViewCorrection
+from roadvggt.calibrate.exposure.observations import DARK, unclipped
+from roadvggt.core.columns import COLOR, COLUMNS, COVER, FLAT_SCALE, MEAN, OPACITY, ORIENTATION, SCALE, TRUST
+from roadvggt.geometry.sampling import Samples
 
 RINGS = {10.0: 60, 14.0: 40, 25.0: 20}
 """Samples per metre, up to each distance from the camera. Each divides the default 5 cm cell evenly."""
@@ -38,7 +37,7 @@ class Prior(NamedTuple):
         return np.clip(grey - mean / seen, -0.3, 0.3)
 
 
-def prior(samples: Samples, labels: np.ndarray, verdict: Verdict | None, flat: bool) -> Prior:
+def make_prior(samples: Samples, labels: np.ndarray, verdict: ViewCorrection | None, flat: bool) -> Prior:
     """Lying on the ground, as large as the lattice's spacing, and most trusted where pixels are small and central."""
     values = np.zeros((len(samples), COLUMNS), np.float32, order="F")
     values[:, MEAN], values[:, COLOR], values[:, OPACITY] = samples.points, samples.colors, 0.99

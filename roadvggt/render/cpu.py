@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numba import njit
 
-from roadvggt.device import THREADS, in_threads
-from roadvggt.gaussians import Gaussians
-from roadvggt.render.camera import Camera
+from roadvggt.core.camera import Camera
+from roadvggt.core.gaussians import Gaussians
+from roadvggt.runtime.threads import Threads
 
 _NEAR_M, _BLUR_PX2 = 0.01, 0.3
 _MIN_ALPHA, _MAX_ALPHA, _MIN_TRANSMITTANCE = 1 / 255, 0.999, 1e-4
@@ -125,28 +125,30 @@ def _composite(
                 level, ratio = level * ratio, ratio * decay
 
 
-def rasterize(gaussians: Gaussians, camera: Camera) -> np.ndarray:
+def rasterize(gaussians: Gaussians, camera: Camera, threads: Threads) -> np.ndarray:
     """[H,W,5] float32: colour and depth, both multiplied by alpha, and alpha."""
-    g, k = gaussians, camera.intrinsics
+    g, k = gaussians, camera.corner_intrinsics
     table = torch.cat([g.means, g.quats, g.scales_3d, g.opacities[:, None], g.colors], 1).detach().float().numpy()
     view, lens = (
         camera.camera_from_world,
         np.array([k[0, 0], k[1, 1], k[0, 2], k[1, 2], camera.width, camera.height], float),
     )
     splats = np.empty((len(table), 12), np.float32)
-    parts = zip(np.array_split(table, THREADS), np.array_split(splats, THREADS), strict=True)
-    in_threads(lambda part: _project(part[0], view, lens, part[1]), parts)
+    parts = zip(np.array_split(table, threads.count), np.array_split(splats, threads.count), strict=True)
+    threads.map(lambda part: _project(part[0], view, lens, part[1]), parts)
     # Positive floats sort as their bits do, so one integer sort orders by depth and breaks ties by index.
     visible = np.flatnonzero(splats[:, DEPTH])
     keys = np.sort(splats[visible, DEPTH].view(np.int32).astype(np.int64) << 32 | visible)
-    return composite(splats.take(keys & 0xFFFFFFFF, 0), camera)[0]
+    return composite(splats.take(keys & 0xFFFFFFFF, 0), camera, threads)[0]
 
 
-def composite(splats: np.ndarray, camera: Camera, upstream: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def composite(
+    splats: np.ndarray, camera: Camera, threads: Threads, upstream: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The image of depth-sorted splats, and with `upstream` (see `_composite`) their gradients."""
     image = np.zeros((camera.height, camera.width, 5), np.float32)
     image[..., 4] = 1
-    bands = range(0, camera.height, max(_BAND_ROWS, camera.height // (4 * THREADS)))
+    bands = range(0, camera.height, max(_BAND_ROWS, camera.height // (4 * threads.count)))
     tops, bottoms = (splats[:, k].astype(np.int32) for k in (TOP, BOTTOM))
 
     def band(first: int) -> np.ndarray:
@@ -163,6 +165,6 @@ def composite(splats: np.ndarray, camera: Camera, upstream: np.ndarray | None = 
         )
         return slopes
 
-    slopes = np.sum(in_threads(band, bands), 0)
+    slopes = np.sum(threads.map(band, bands), 0)
     image[..., 4] = 1 - np.abs(image[..., 4])
     return image, slopes

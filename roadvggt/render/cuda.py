@@ -3,15 +3,17 @@
 import numpy as np
 import torch
 
-from roadvggt.gaussians import Gaussians
-from roadvggt.render.camera import Camera
+from roadvggt.core.camera import Camera
+from roadvggt.core.gaussians import Gaussians
 
 
 def render(g: Gaussians, camera: Camera) -> torch.Tensor:
     """As `cpu.rasterize`, with gradients, for Gaussians on the GPU. The first call compiles gsplat."""
     from gsplat import rasterization
 
-    view, intrinsics = (g.means.new_tensor(matrix)[None] for matrix in (camera.camera_from_world, camera.intrinsics))
+    view, intrinsics = (
+        g.means.new_tensor(matrix)[None] for matrix in (camera.camera_from_world, camera.corner_intrinsics)
+    )
     splats = g.means, g.quats, g.scales_3d, g.opacities, g.colors
     colors, alphas, _ = rasterization(
         *splats,

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from numba import njit
 
-from roadvggt.device import in_threads, shared_cache
-from roadvggt.fusion.finishing import COVER
-from roadvggt.fusion.rows import OPACITY, SCALE, TRUST, Key
+from roadvggt.core.camera import Camera
+from roadvggt.core.columns import COVER, OPACITY, SCALE, TRUST
+from roadvggt.core.gaussians import Gaussians
+from roadvggt.fusion.rows import Key
 from roadvggt.fusion.surface import Surface
-from roadvggt.gaussians import Gaussians
-from roadvggt.render.camera import Camera
 from roadvggt.render.layers import Palette
+from roadvggt.runtime.memo import shared_cache
 
 _COARSEST_M, EVERYWHERE_M = 3.0, 1e9
 _READY_BLOCKS = 96
@@ -70,10 +70,9 @@ def _select(table: np.ndarray, means: np.ndarray, planes: np.ndarray, out: np.nd
 
 def _bounds(camera: Camera, near: float, far: float, margin: float) -> np.ndarray:
     """The planes of a slice of the camera's view, facing inwards, with a margin at its sides."""
-    k = camera.intrinsics
-    walls = np.array([k[0], camera.width * k[2] - k[0], k[1], camera.height * k[2] - k[1]])
-    sides = np.c_[walls / np.linalg.norm(walls, axis=1, keepdims=True), np.full(4, margin)]
-    return np.r_[sides, [(0, 0, 1, -near), (0, 0, -1, far)]] @ camera.camera_from_world
+    sides = camera.frustum_sides() + np.array([0, 0, 0, margin])
+    ends = np.array([(0, 0, 1, -near), (0, 0, -1, far)]) @ camera.camera_from_world
+    return np.r_[sides, ends]
 
 
 class Pyramid:
@@ -81,6 +80,7 @@ class Pyramid:
 
     def __init__(self, surface: Surface, palette: Palette | None = None) -> None:
         self._levels, self._palette = [surface], palette or Palette(surface)
+        self._threads = surface.runtime.threads
         while self._levels[-1].resolution < _COARSEST_M:
             self._levels.append(self._levels[-1].coarser)
         self._ready = shared_cache(partial(_ready, self._levels), _READY_BLOCKS)
@@ -88,7 +88,7 @@ class Pyramid:
     def prepare(self, tick: Callable[[], None] = lambda: None) -> None:
         """Make every level now, so that no later view waits for it. `tick` is called often, and may raise."""
         for level in self._levels[1:]:
-            in_threads(level.packed, level.heights, lambda *_: tick())
+            self._threads.map(level.packed, level.heights, lambda *_: tick())
 
     def visible(self, camera: Camera, layer: str = "RGB", detail: Detail = FULL) -> Gaussians:
         """The Gaussians in view, each part of the road at the level whose cells are about a pixel wide there."""
@@ -105,7 +105,7 @@ class Pyramid:
             slices.append(planes.astype(np.float32))
             if (near := far) >= detail.reach_m:
                 break
-        blocks, made = in_threads(self._ready, jobs), 0
+        blocks, made = self._threads.map(self._ready, jobs), 0
         table = np.empty((sum(len(block.table) for block in blocks), _WIDTH), np.float32)
         for (number, _), block in zip(jobs, blocks, strict=True):
             made = _select(*block, slices[number], table, made)

@@ -5,23 +5,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from roadvggt.gaussians import Gaussians
+from roadvggt.core.camera import Camera
+from roadvggt.core.gaussians import Gaussians
 from roadvggt.render import cpu, cuda
-from roadvggt.render.camera import Camera
+from roadvggt.runtime.threads import Threads
 
 
 class _Composite(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, splats: torch.Tensor, camera: Camera) -> torch.Tensor:
+    def forward(context: Any, splats: torch.Tensor, camera: Camera, threads: Threads) -> torch.Tensor:
         context.splats, context.camera = splats.detach().numpy(), camera
-        context.image = cpu.composite(context.splats, camera)[0]
+        context.threads = threads
+        context.image = cpu.composite(context.splats, camera, threads)[0]
         return torch.tensor(context.image)
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
         upstream, image = np.array(gradient.numpy(), order="C"), context.image
         upstream[..., 4] = (upstream[..., :4] * image[..., :4]).sum(2) - upstream[..., 4] * (1 - image[..., 4])
-        return torch.from_numpy(cpu.composite(context.splats, context.camera, upstream)[1]), None
+        return torch.from_numpy(cpu.composite(context.splats, context.camera, context.threads, upstream)[1]), None, None
 
 
 def project(g: Gaussians, camera: Camera) -> tuple[torch.Tensor, ...]:
@@ -29,14 +31,16 @@ def project(g: Gaussians, camera: Camera) -> tuple[torch.Tensor, ...]:
     from gsplat.cuda._torch_impl import _fully_fused_projection, _quat_scale_to_covar_preci
 
     covariances, _ = _quat_scale_to_covar_preci(g.quats, g.scales_3d, compute_preci=False)
-    view, intrinsics = (g.means.new_tensor(matrix)[None] for matrix in (camera.camera_from_world, camera.intrinsics))
+    view, intrinsics = (
+        g.means.new_tensor(matrix)[None] for matrix in (camera.camera_from_world, camera.corner_intrinsics)
+    )
     projected = _fully_fused_projection(
         g.means, covariances, view, intrinsics, camera.width, camera.height, calc_compensations=True
     )
     return tuple(part[0] for part in projected)
 
 
-def render(g: Gaussians, camera: Camera) -> torch.Tensor:
+def render(g: Gaussians, camera: Camera, threads: Threads) -> torch.Tensor:
     """[H,W,5] as `cpu.rasterize` gives it."""
     if g.means.is_cuda:
         return cuda.render(g, camera)
@@ -45,4 +49,4 @@ def render(g: Gaussians, camera: Camera) -> torch.Tensor:
     rows = (centres[:, 1:].detach() + radii[:, 1:] * torch.tensor([-1, 1]) + 0.5).clamp(0, camera.height)
     splats = torch.cat([centres, conics, opacities[:, None], g.colors, depths[:, None], rows], 1)
     order = depths.argsort(stable=True)
-    return _Composite.apply(splats[order[((radii > 0).all(1) & (opacities > 1 / 255))[order]]], camera)
+    return _Composite.apply(splats[order[((radii > 0).all(1) & (opacities > 1 / 255))[order]]], camera, threads)

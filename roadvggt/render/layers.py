@@ -6,8 +6,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from roadvggt.classes import COLORS
-from roadvggt.fusion.rows import Z
+from roadvggt.core.classes import COLORS
+from roadvggt.core.columns import Z
 from roadvggt.fusion.surface import Surface
 
 LAYERS = ("RGB", "Semantic", "Elevation", "Views", "Footprint", "Disagreement")

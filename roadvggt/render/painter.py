@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from numba import njit
 
-from roadvggt.fusion.rows import COLOR
+from roadvggt.core.camera import Camera
+from roadvggt.core.columns import COLOR
+from roadvggt.core.gaussians import Gaussians, collect_gaussians
+from roadvggt.core.settings import Deck
 from roadvggt.fusion.surface import Surface
-from roadvggt.gaussians import Gaussians, collected
-from roadvggt.render.backend import Rasterizer
-from roadvggt.render.camera import Camera
+from roadvggt.maps.rasters import Rasters
+from roadvggt.render.backend import Rasterizer, surface_points
 from roadvggt.render.detail import FULL, Detail, Pyramid
-from roadvggt.render.furniture import with_contrast
-from roadvggt.render.rasters import Rasters
-from roadvggt.settings import Deck
+from roadvggt.render.hud import with_contrast
+from roadvggt.render.layers import Palette
+from roadvggt.render.overlay import Overlay
 
 BACKGROUND = (24, 27, 33)
 _SOLID, _STEP_M = 0.5, 0.2
@@ -54,7 +56,8 @@ def _close_steps(image: np.ndarray, focal: float) -> None:
 class Painter:
     def __init__(self, surface: Surface, deck: Deck, rasterizer: Rasterizer) -> None:
         self.rasters, self._rasterizer = Rasters(surface, deck), rasterizer
-        self.pyramid = Pyramid(surface, self.rasters.palette)
+        self.overlay = Overlay(self.rasters, Palette(surface))
+        self.pyramid = Pyramid(surface, self.overlay.palette)
         self._patch: tuple[Pyramid, torch.Tensor, float] | None = None
 
     @cached_property
@@ -64,7 +67,7 @@ class Painter:
     def patched(self, surface: Surface, centre: np.ndarray, radius_m: float) -> "Painter":
         """A painter that shows another surface within a circle, and this one's around it."""
         painter = copy(self)
-        painter._patch = Pyramid(surface, self.rasters.palette), torch.tensor(centre[:2], dtype=torch.float32), radius_m
+        painter._patch = Pyramid(surface, self.overlay.palette), torch.tensor(centre[:2], dtype=torch.float32), radius_m
         return painter
 
     def _visible(self, camera: Camera, layer: str, detail: Detail) -> Gaussians:
@@ -74,7 +77,7 @@ class Painter:
         pyramid, centre, radius = self._patch
         patch = pyramid.visible(camera, layer, detail)
         outside, inside = ((g.means[:, :2] - centre).norm(dim=1) for g in (whole, patch))
-        return collected([whole[outside >= radius], patch[inside < radius]], len(whole) + len(patch))
+        return collect_gaussians([whole[outside >= radius], patch[inside < radius]], len(whole) + len(patch))
 
     def paint(self, camera: Camera, style: Style, detail: Detail = FULL) -> np.ndarray:
         """[H,W,3] uint8."""
@@ -91,7 +94,7 @@ class Painter:
             solid = alpha > 0.15
             draped = np.zeros((*alpha.shape, 4), np.uint8)
             pixels_m = depth[solid] / alpha[solid] / camera.intrinsics[0, 0]
-            colors = self.rasters.seen(style.overlay, camera.unproject(solid, depth, alpha), pixels_m)
+            colors = self.overlay.seen(style.overlay, surface_points(camera, solid, depth, alpha), pixels_m)
             draped.view(np.uint32)[..., 0][solid] = colors.view(np.uint32)[:, 0]
             weight = draped[..., 3] * np.float32(style.opacity / 255)
             picture = cv2.blendLinear(cv2.cvtColor(draped, cv2.COLOR_RGBA2RGB), picture, weight, 1 - weight)

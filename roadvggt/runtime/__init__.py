@@ -1,1 +1,1 @@
-"""What every stage needs from the machine: files that appear whole, and the cache."""
+"""What every stage needs from the machine. `context.Runtime` holds it, and is passed in."""

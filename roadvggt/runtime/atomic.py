@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 from filelock import FileLock
 
-from roadvggt.errors import RoadError, WriteError
+from roadvggt.core.errors import RoadError, WriteError
 from roadvggt.runtime.work_folder import WorkFolder
 
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.runtime.atomic import HIDDEN, complete_stopped_write, write_atomically
 
 MAKER = "Made by RoadVGGT"

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from roadvggt.device import best_device, network_dtype
 from roadvggt.networks.hub import fetch
-from roadvggt.networks.vit import PATCH_PX, Dinov2, normalised
+from roadvggt.networks.vit import PATCH_PX, Dinov2, normalise
+from roadvggt.runtime.device import network_dtype
 
 MODEL = "facebook/dinov2-small"
 WIDTH = 384
@@ -28,7 +28,7 @@ _NAMES = {
 }
 
 
-def resized(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
+def resize_picture(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA if width < rgb.shape[1] else cv2.INTER_LINEAR)
 
 
@@ -45,8 +45,8 @@ def _renamed(published: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
 
 
 class Encoder:
-    def __init__(self) -> None:
-        self.device = best_device()
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         self.dtype = network_dtype(self.device)
         weights = fetch(
             MODEL, "model.safetensors", "Connect once (it is 88 MB), or set HF_HOME to a cache that holds it."
@@ -59,8 +59,8 @@ class Encoder:
     @torch.no_grad()
     def __call__(self, rgb: np.ndarray, rows: int, columns: int) -> torch.Tensor:
         """Four layers' patch features of a uint8 picture, stacked as [rows, columns, 4 * WIDTH]."""
-        pixels = torch.from_numpy(resized(rgb, rows * PATCH_PX, columns * PATCH_PX)).permute(2, 0, 1)[None] / 255
-        taps = self._model(normalised(pixels).to(self.device, self.dtype), TAPS)
+        pixels = torch.from_numpy(resize_picture(rgb, rows * PATCH_PX, columns * PATCH_PX)).permute(2, 0, 1)[None] / 255
+        taps = self._model(normalise(pixels).to(self.device, self.dtype), TAPS)
         return torch.cat([torch.nn.functional.layer_norm(tap[0], (WIDTH,)) for tap in taps], 1).reshape(
             rows, columns, -1
         )

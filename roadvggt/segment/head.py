@@ -4,9 +4,22 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from roadvggt.classes import PICTURE_NAMES
+from roadvggt.core import classes as c
 from roadvggt.segment.encoder import TAPS, WIDTH
 
+CHANNEL_CLASSES = (
+    c.NONE,
+    c.MARKING,
+    c.CURB,
+    c.ROAD,
+    c.SIDEWALK,
+    c.TERRAIN,
+    c.CROSSWALK,
+    c.MANHOLE,
+    c.MOVABLE,
+    c.VEGETATION,
+)
+"""The class of each output channel. Trained weights hold this order, whatever is added to the class table."""
 TOKEN_PX = 24
 """The detail branch sees this many pixels across each of the encoder's patches."""
 
@@ -31,8 +44,8 @@ class SegmentHead(nn.Module):
         self.down2, self.down4, self.down8 = _conv(3, 16, 4, 2), _conv(16, 32, 4, 2), _conv(32, 64, 4, 2)
         self.up8 = nn.Sequential(_conv(64, 64), _conv(64, 64), nn.Conv2d(64, 32, 1))
         self.up4 = nn.Sequential(_conv(32, 32), nn.Conv2d(32, 16, 1))
-        self.up2 = nn.Sequential(_conv(16, 16), nn.Conv2d(16, len(PICTURE_NAMES), 1))
-        self.coarse = nn.Conv2d(160, len(PICTURE_NAMES), 1)
+        self.up2 = nn.Sequential(_conv(16, 16), nn.Conv2d(16, len(CHANNEL_CLASSES), 1))
+        self.coarse = nn.Conv2d(160, len(CHANNEL_CLASSES), 1)
 
     def forward(self, features: torch.Tensor, pictures: torch.Tensor) -> torch.Tensor:
         """Logits at half the pictures' size, from [B,rows,columns,C] features and [B,H,W,3] uint8 pictures."""

@@ -9,18 +9,16 @@ import cv2
 import numpy as np
 import torch
 
-from roadvggt.classes import FROM_VISTAS, MOVABLE
-from roadvggt.device import best_device
-from roadvggt.errors import RoadError
+from roadvggt.core.classes import FROM_VISTAS, MOVABLE
+from roadvggt.core.errors import RoadError
+from roadvggt.core.pictures import read_ids, write_picture
+from roadvggt.core.settings import PredictionSettings
 from roadvggt.logs.log import Frame, View
-from roadvggt.networks.hub import loaded
-from roadvggt.pictures import read_ids, write_picture
-from roadvggt.runtime.cache import cached_file
+from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.fingerprint import all_but
 from roadvggt.segment.builtin import WEIGHTS, BuiltinSegmenter
 from roadvggt.segment.encoder import Encoder
 from roadvggt.segment.mask2former import Mask2Former
-from roadvggt.settings import PredictionSettings
 
 _ABOVE_HORIZON = 0.18  # radians kept for hills, and for the segmenter's sense of the scene
 _MIN_ROWS = 32
@@ -31,7 +29,7 @@ class PictureError(RoadError):
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledPicture:
     """The band of a picture that can show ground."""
 
     rgb: np.ndarray
@@ -53,16 +51,17 @@ def _first_ground_row(view: View, frame: Frame, width: int, height: int) -> int:
 
 
 class Labeller:
-    def __init__(self, settings: PredictionSettings, views: list[View]) -> None:
+    def __init__(self, settings: PredictionSettings, views: list[View], runtime: Runtime) -> None:
+        self._runtime = runtime
         self._choice, self._weights = settings.segmenter, settings.segmenter_weights
         if self._choice == "files" and (bare := [view for view in views if view.labels is None]):
             raise RoadError(
-                f"{bare[0].path}: has no label file ({len(bare)} of {len(views)} pictures have none). "
+                f"{bare[0].loader.location}: has no label file ({len(bare)} of {len(views)} pictures have none). "
                 "docs/logs.md says where they go; --segmenter auto labels the rest itself."
             )
         self._network: str = self._choice
         if self._choice in ("auto", "files"):
-            large = self._weights.is_dir() if self._weights else best_device().type == "cuda"
+            large = self._weights.is_dir() if self._weights else runtime.device.type == "cuda"
             self._network = "mask2former" if large else "builtin"
         self.sources = sorted({self.source(view) for view in views})
 
@@ -71,9 +70,9 @@ class Labeller:
 
     def inputs(self, view: View) -> tuple[object, ...]:
         """All that a view's labels depend on. They outlast a change of its pose or time."""
-        return all_but(view, "world_from_camera", "time_s", "size"), self.source(view), self._weights
+        return all_but(view, "id", "world_from_camera", "time_s", "size"), self.source(view), self._weights
 
-    def __call__(self, view: View, frame: Frame) -> Labelled:
+    def label(self, view: View, frame: Frame) -> LabelledPicture:
         try:
             rgb = view.read()
             ids = (
@@ -86,20 +85,22 @@ class Labeller:
             raise PictureError(str(error)) from error
         height, width = rgb.shape[:2]
         top = _first_ground_row(view, frame, width, height)
-        features = cache(lambda: loaded(Encoder).of_band(rgb[top:]))
+        features = cache(lambda: self._runtime.networks.get(Encoder, self._runtime.device).of_band(rgb[top:]))
         labels = self._segmented(view, rgb[top:], features) if ids is None else cv2.LUT(ids[top:], FROM_VISTAS)
         if hidden is not None:
             labels[hidden[top:]] = MOVABLE
-        return Labelled(
+        return LabelledPicture(
             rgb[top:], labels, view.intrinsics - np.outer([0, top, 0], [0, 0, 1]), (width, height), features
         )
 
     def _segmented(self, view: View, rgb: np.ndarray, features: Callable[[], torch.Tensor]) -> np.ndarray:
         def segment(path: Path) -> None:
             if self._network == "builtin":
-                labels = loaded(BuiltinSegmenter, self._weights or WEIGHTS)(rgb, features())
+                labels = self._runtime.networks.get(BuiltinSegmenter, self._weights or WEIGHTS, self._runtime.device)(
+                    rgb, features()
+                )
             else:
-                labels = loaded(Mask2Former, self._weights)(rgb)
+                labels = self._runtime.networks.get(Mask2Former, self._weights, self._runtime.device)(rgb)
             write_picture(path, labels, ".png")
 
-        return cached_file("labels", (self.inputs(view), rgb.shape), read_ids, segment)
+        return self._runtime.cache.cached_file("labels", (self.inputs(view), rgb.shape), read_ids, segment)

@@ -7,34 +7,18 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from roadvggt import classes as c
-from roadvggt.device import best_device
-from roadvggt.errors import RoadError
-from roadvggt.networks.vit import normalised
-from roadvggt.segment.encoder import resized
+from roadvggt.core import classes as c
+from roadvggt.core.classes import class_of_vistas_name
+from roadvggt.core.errors import RoadError
+from roadvggt.networks.vit import normalise
+from roadvggt.segment.encoder import resize_picture
 
 MODEL = "facebook/mask2former-swin-large-mapillary-vistas-semantic"
 _MAX_WIDTH_PX, _STRIDE_PX = 1920, 32
-_NAMES = {  # Mapillary Vistas, v1.2 and v2.0
-    c.CROSSWALK: "lane marking - crosswalk",
-    c.CURB: "curb, curb cut",
-    c.ROAD: "road, bike lane, crosswalk - plain, parking, service lane, pothole, driveway, road shoulder",
-    c.SIDEWALK: "sidewalk, pedestrian area",
-    c.TERRAIN: "terrain",
-    c.MANHOLE: "manhole, catch basin",
-    c.MOVABLE: "bird, ground animal, person, bicyclist, motorcyclist, other rider, rider, bicycle, boat, bus, car, "
-    "caravan, motorcycle, on rails, other vehicle, trailer, truck, wheeled slow, car mount, ego vehicle",
-}
-_BY_NAME = {name: ours for ours, names in _NAMES.items() for name in names.split(", ")}
-
-
-def class_named(name: str) -> int:
-    name = name.strip().lower()
-    return _BY_NAME.get(name, c.MARKING if name.startswith("lane marking") else c.NONE)
 
 
 class Mask2Former:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, device: torch.device) -> None:
         from transformers import Mask2FormerForUniversalSegmentation  # seconds to import
 
         try:
@@ -47,10 +31,10 @@ class Mask2Former:
                 f"--segmenter-weights, or use --segmenter builtin. ({str(error).splitlines()[0]})"
             ) from error
         names = model.config.id2label or {}
-        self._classes = np.array([class_named(name) for _, name in sorted(names.items())], np.uint8)
+        self._classes = np.array([class_of_vistas_name(name) for _, name in sorted(names.items())], np.uint8)
         if c.ROAD not in self._classes:
             raise RoadError(f"{folder or MODEL}: none of this model's classes is named Road.")
-        self._device, self._lock = best_device(), Lock()
+        self._device, self._lock = device, Lock()
         self._model = torch.nn.Module.to(model, self._device).eval()
 
     @torch.no_grad()
@@ -58,7 +42,7 @@ class Mask2Former:
         # Its own processor would shrink pictures to 384 px, and lose thin paint.
         shrink = min(1, _MAX_WIDTH_PX / rgb.shape[1])
         height, width = (max(1, round(n * shrink / _STRIDE_PX)) * _STRIDE_PX for n in rgb.shape[:2])
-        pixels = normalised(torch.from_numpy(resized(rgb, height, width)).permute(2, 0, 1)[None] / 255)
+        pixels = normalise(torch.from_numpy(resize_picture(rgb, height, width)).permute(2, 0, 1)[None] / 255)
         with self._lock:  # one picture at a time, for the sake of memory
             found = self._model(pixels.to(self._device))
             chances = found.class_queries_logits.softmax(2)[..., :-1]

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from roadvggt.classes import MARKING, ROAD
+from roadvggt.core.classes import MARKING, ROAD
 
 _MIN_CONTRAST = 12
 

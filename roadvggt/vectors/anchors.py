@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from roadvggt.maps.survey import Survey
 from roadvggt.vectors.feature import Feature, Points, as_points
 
 
@@ -28,6 +29,10 @@ class Anchors:
         self._poses = np.array(trajectory)
         self._frames = {time: k for k, time in enumerate(self._times)}
         self._tree = KDTree(self._poses[:, :3, 3])
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Anchors":
+        return cls(survey.times_s, survey.trajectory)
 
     def tie(self, feature: Feature) -> Anchored:
         points = _all_points(feature)

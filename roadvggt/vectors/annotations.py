@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 import shapely
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
+from roadvggt.maps.files import ANNOTATIONS
 from roadvggt.runtime.atomic import locked
 from roadvggt.runtime.fingerprint import file_stamp
 from roadvggt.vectors import lines
@@ -19,7 +20,7 @@ from roadvggt.vectors.anchors import Anchored, Anchors
 from roadvggt.vectors.claims import Claim, Proposals, is_rest
 from roadvggt.vectors.edits import Edit
 from roadvggt.vectors.feature import AREAS, Feature, Kind, as_points, new_id
-from roadvggt.vectors.history import ANNOTATIONS, Change, Entry, Journal, Step, steps_in_force
+from roadvggt.vectors.history import Change, Entry, Journal, Step, steps_in_force
 from roadvggt.vectors.merging import same_points
 from roadvggt.vectors.paint import without_refused_paint
 from roadvggt.vectors.undo import UndoStack, reversal

@@ -6,14 +6,15 @@ from itertools import compress
 import numpy as np
 import shapely
 
-from roadvggt.classes import NAMES, NONE
-from roadvggt.fusion.rows import MEAN, Rows
+from roadvggt.core.classes import NAMES, NONE
+from roadvggt.core.columns import MEAN
+from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.rule import DECK_GAP_M
 from roadvggt.fusion.surface import Surface
 from roadvggt.vectors.feature import Feature
 
 
-def corrected(surface: Surface, features: Iterable[Feature]) -> Surface:
+def apply_corrections(surface: Surface, features: Iterable[Feature]) -> Surface:
     """Later corrections win. Each touches only its own deck, and the class `none` removes the ground."""
     corrections = [f for f in features if f.kind == "correction" and f.status != "rejected"]
     if not corrections:

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from roadvggt import classes as c
+from roadvggt.core import classes as c
 from roadvggt.fusion.rows import BLOCK
-from roadvggt.render.rasters import Rasters
+from roadvggt.maps.rasters import Rasters
 from roadvggt.vectors.feature import Color, Feature, Kind, as_points, content_id
 from roadvggt.vectors.tracing import Stroke, chains, trace
 

@@ -11,8 +11,8 @@ import shapely
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from roadvggt.classes import NAMES
-from roadvggt.errors import RoadError
+from roadvggt.core.classes import NAMES
+from roadvggt.core.errors import RoadError
 
 Kind = Literal["line", "kerb", "paint", "crosswalk", "correction", "note", "flag"]
 Status = Literal["proposed", "accepted", "rejected", "deleted"]

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 import shapely
 
-from roadvggt.errors import RoadError
-from roadvggt.logs.files import read_json
+from roadvggt.core.errors import RoadError
+from roadvggt.core.files import read_json
 from roadvggt.maps.road import RoadMap
 from roadvggt.vectors.overlays import lines_near
 

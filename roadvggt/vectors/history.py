@@ -10,16 +10,12 @@ from typing import Literal
 
 import msgspec
 
-from roadvggt.errors import RoadError, WriteError
-from roadvggt.logs.files import read_json
+from roadvggt.core.errors import WriteError
+from roadvggt.core.files import read_json
+from roadvggt.maps.files import ANNOTATIONS, ANNOTATIONS_VERSION, HISTORY, check_annotations_file
 from roadvggt.runtime.atomic import write_bytes_atomically
 from roadvggt.vectors.anchors import Anchored
 from roadvggt.vectors.feature import new_id
-
-FORMAT_VERSION = 1
-ANNOTATIONS, HISTORY, HANDOVERS = "annotations.json", "history", "cvat"
-USERS_WORK = (ANNOTATIONS, HISTORY, HANDOVERS)
-"""What a map folder holds beside the map."""
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -92,15 +88,9 @@ class Journal:
 
     def read(self) -> None:
         path = self.folder / ANNOTATIONS
-        stored = _File(FORMAT_VERSION)
+        stored = _File(ANNOTATIONS_VERSION)
         if path.exists():
-            version = msgspec.json.decode(read_json(path, dict[str, msgspec.Raw]).get("format_version", b"null"))
-            if version is None:
-                raise RoadError(f"{path}: is not a file of RoadVGGT's annotations.")
-            if version != FORMAT_VERSION:
-                raise RoadError(
-                    f"{path}: has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade RoadVGGT."
-                )
+            check_annotations_file(path)
             stored = read_json(path, _File)
         self.entries = {entry.now.feature.id: entry for entry in stored.entries}
         self._last_step = stored.last_step
@@ -129,7 +119,7 @@ class Journal:
         step = msgspec.structs.replace(step, number=number, previous=self._last_step, id=new_id(), time=now)
         changed = self.entries | {change.id: change.after for change in step.changes}
         entries = {identity: entry for identity, entry in changed.items() if entry}
-        stored = _File(FORMAT_VERSION, list(entries.values()), number)
+        stored = _File(ANNOTATIONS_VERSION, list(entries.values()), number)
         try:
             write_bytes_atomically(self._step_file(number), msgspec.json.encode(step), work_in=self.folder)
             write_bytes_atomically(self.folder / ANNOTATIONS, msgspec.json.encode(stored))

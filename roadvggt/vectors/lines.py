@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.vectors.feature import LINES, Feature, as_points, new_id
 from roadvggt.vectors.merging import same_points
 

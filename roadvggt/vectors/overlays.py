@@ -7,8 +7,8 @@ import numpy as np
 import pyproj
 import shapely
 
-from roadvggt.errors import RoadError
-from roadvggt.logs.files import read_json, read_text
+from roadvggt.core.errors import RoadError
+from roadvggt.core.files import read_json, read_text
 from roadvggt.maps.road import RoadMap
 
 _MARGIN_M = 40.0

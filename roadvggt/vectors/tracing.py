@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from roadvggt.geometry import cell_keys
+from roadvggt.core.grid import cell_keys
 
 _STEP_M, _SEED_RADIUS_M, _MAX_GAP_M, _MIN_LENGTH_M = 0.4, 0.7, 0.9, 0.8
 _MIN_ELONGATION = 5

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from roadvggt.geometry import transform
+from roadvggt.core.poses import transform
+from roadvggt.maps.files import HANDOVERS, USERS_WORK
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.edits import Edit, edits_between
 from roadvggt.vectors.feature import Feature, as_points, new_id
-from roadvggt.vectors.history import HANDOVERS, USERS_WORK, Change, Step, steps_in_force
+from roadvggt.vectors.history import Change, Step, steps_in_force
 from roadvggt.vectors.merging import changed_fields, merge
 
 _REGISTRATION_M = 0.05  # how far laying one map on another may move the same feature

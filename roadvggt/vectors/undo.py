@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.vectors.anchors import Anchors
 from roadvggt.vectors.claims import Claim
 from roadvggt.vectors.edits import Edit

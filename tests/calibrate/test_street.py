@@ -8,10 +8,11 @@ import pytest
 from second_pass import drifted, gaps_m
 from street_truth import figures, raster_cells, spoiled
 
-from roadvggt import classes, open_log, reconstruct
+from roadvggt import open_log, reconstruct
+from roadvggt.core import classes
+from roadvggt.core.pictures import read_rgb
 from roadvggt.demo import LANE_M, write_demo
 from roadvggt.demo.street import Street
-from roadvggt.pictures import read_rgb
 
 STREET = Street()
 

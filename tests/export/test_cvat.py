@@ -11,7 +11,7 @@ from PIL import Image
 
 from roadvggt import RoadError, Workspace, export_map, import_cvat, open_log, reconstruct
 from roadvggt.cli.main import main
-from roadvggt.geometry import rigid
+from roadvggt.core.poses import rigid
 
 NOTHING = "0 added, 0 changed, 0 deleted"
 

@@ -13,10 +13,11 @@ import pytest
 import shapely
 from PIL import Image
 
-from roadvggt import CameraPath, RoadError, Workspace, classes, export_map, open_log, reconstruct
+from roadvggt import CameraPath, RoadError, Workspace, export_map, open_log, reconstruct
 from roadvggt.cli.main import main
+from roadvggt.core import classes
+from roadvggt.core.pictures import read_ids
 from roadvggt.export.video import save_path
-from roadvggt.pictures import read_ids
 
 
 def exported(folder, kind):
@@ -104,7 +105,7 @@ def test_an_export_replaces_an_earlier_one_but_nothing_else(kind, own_map):
 def test_projected_labels_match_each_pictures_own(own_map, short_log):
     main(["project", "--map", str(own_map), "--out", "labels"])
     for view in open_log(short_log).views:
-        ours = read_ids(own_map.parent / "labels" / view.path.relative_to(short_log).with_suffix(".png"))
+        ours = read_ids(own_map.parent / "labels" / view.loader.file.relative_to(short_log).with_suffix(".png"))
         theirs = classes.FROM_VISTAS[read_ids(view.labels)]
         assert not ours[theirs == classes.MOVABLE].any()
         assert (ours == theirs)[ours > 0].mean() > 0.93

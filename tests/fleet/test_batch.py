@@ -11,8 +11,8 @@ from support import shift_trajectory
 
 from roadvggt import open_map
 from roadvggt.cli.main import main
+from roadvggt.core.settings import FusionSettings, PredictionSettings
 from roadvggt.fleet import batch
-from roadvggt.settings import FusionSettings, PredictionSettings
 
 
 def run(logs, out, *flags):

@@ -8,10 +8,11 @@ from street_truth import figures
 
 from roadvggt import RoadError, Workspace, open_log, reconstruct
 from roadvggt.cli.main import main
+from roadvggt.core.poses import transform
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
 from roadvggt.fleet.merge import merge
-from roadvggt.geometry import transform
+from roadvggt.runtime.context import default_runtime
 
 
 def test_a_displaced_half_comes_back_with_its_annotations(street_log, tmp_path, capsys):
@@ -35,7 +36,7 @@ def test_maps_in_different_frames_are_refused(own_map, tmp_path):
     other = shutil.copytree(own_map, tmp_path / "other") / "manifest.json"
     other.write_text(json.dumps(json.loads(other.read_text()) | {"crs": "EPSG:32632"}))
     with pytest.raises(RoadError, match="share no world frame"):
-        merge([own_map, other.parent], tmp_path / "out")
+        merge([own_map, other.parent], tmp_path / "out", default_runtime())
 
 
 @pytest.mark.parametrize(
@@ -46,5 +47,5 @@ def test_another_street_is_refused(change, message, own_map, tmp_path):
     write_demo(tmp_path / "log", (Street(length_m=7, **change),), width=480, cameras=("front", "back"))
     reconstruct(open_log(tmp_path / "log")).save(tmp_path / "other")
     with pytest.raises(RoadError, match=message):
-        merge([own_map, tmp_path / "other"], tmp_path / "out")
+        merge([own_map, tmp_path / "other"], tmp_path / "out", default_runtime())
     assert not (tmp_path / "out").exists()

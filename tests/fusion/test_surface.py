@@ -7,15 +7,17 @@ import torch
 from support import needs_cuda, random_gaussians
 
 from roadvggt import CancelledError
-from roadvggt.classes import MARKING, ROAD, TERRAIN
+from roadvggt.core.classes import MARKING, ROAD, TERRAIN
+from roadvggt.core.columns import COLOR, FLAT_SCALE, OPACITY, Z
+from roadvggt.core.settings import FusionSettings
 from roadvggt.fusion import finishing
-from roadvggt.fusion.dense import Chunk, DenseCache, records
-from roadvggt.fusion.finishing import finished, fused_surface
+from roadvggt.fusion.dense import Chunk, DenseCache, encode_records
+from roadvggt.fusion.finishing import finish_rows, fuse_surface
 from roadvggt.fusion.reduction import TorchSums, dense_rows, grouped
-from roadvggt.fusion.rows import COLOR, FLAT_SCALE, OPACITY, Z, joined, packed
+from roadvggt.fusion.rows import join_rows, packed
 from roadvggt.fusion.rule import Rule
 from roadvggt.fusion.tiles import TileSums
-from roadvggt.settings import FusionSettings
+from roadvggt.runtime.context import default_runtime
 
 
 def one_cell(labels, logits, heights=0.0):
@@ -25,11 +27,13 @@ def one_cell(labels, logits, heights=0.0):
         random_gaussians(size, colors=torch.full((size, 3), 0.5), scales=torch.full((size, 2), 0.01))
     ).numpy()
     values[:, :2], values[:, Z], values[:, OPACITY] = 0.01, heights, 1
-    return Chunk.of([records(values[[i]], np.float32(logits[i]), labels[i], i, compact=True) for i in range(size)])
+    return Chunk.of(
+        [encode_records(values[[i]], np.float32(logits[i]), labels[i], i, compact=True) for i in range(size)]
+    )
 
 
 def fused(cache, **settings):
-    return fused_surface(cache, FusionSettings(**settings)).whole()
+    return fuse_surface(cache, FusionSettings(**settings), default_runtime()).whole()
 
 
 def test_one_near_view_outvotes_two_far_ones():
@@ -68,7 +72,7 @@ def test_cells_are_anchored_to_the_world_not_the_origin():
 def test_finishing_keeps_gradients_to_the_scales():
     dense = random_gaussians(40, spread=0.1)
     dense.scales.requires_grad_()
-    finished(grouped(dense_rows(packed(dense), dense.confidences, dense.labels, 0.05), Rule()), 0.05).values[
+    finish_rows(grouped(dense_rows(packed(dense), dense.confidences, dense.labels, 0.05), Rule()), 0.05).values[
         :, FLAT_SCALE
     ].sum().backward()
     assert (dense.scales.grad > 0).any()
@@ -82,13 +86,13 @@ def test_torch_and_tiles_agree_on_a_cache_on_disk(device, resolution, tmp_path):
         dense = random_gaussians(4000, view, 0.8)
         values = packed(dense).numpy()
         values[:, Z] = 0.1 * values[:, Z] + 5 * (np.arange(4000) % 2)
-        dense_records = records(values, dense.confidences.numpy(), dense.labels.numpy(), view, compact=True)
+        dense_records = encode_records(values, dense.confidences.numpy(), dense.labels.numpy(), view, compact=True)
         chunks.append(Chunk.saved([Chunk.of([dense_records])], tmp_path / f"{view}.bin"))
     cache = DenseCache(tuple(chunks), (100, -300, 0), np.array([[1.0, 1.1, 0.9]] * 3), np.array([1, -np.inf, 0]))
     rule = Rule(weighted_vote=True, deck_gap_m=2)
 
     def table(sums):
-        rows = joined(list(sums.grouped(rule, lambda _, rows: rows)))
+        rows = join_rows(list(sums.grouped(rule, lambda _, rows: rows, default_runtime().threads)))
         order = np.lexsort((rows.labels, rows.values[:, Z] > 2, *rows.cells.T))
         return np.column_stack([column.numpy() for column in rows])[order]
 
@@ -115,5 +119,5 @@ def test_a_fusion_that_was_stopped_leaves_no_half_sums():
             raise CancelledError
 
     with pytest.raises(CancelledError):
-        fused_surface(cache, FusionSettings(), tick=tick)
+        fuse_surface(cache, FusionSettings(), default_runtime(), tick=tick)
     assert fused(cache).size == fused(replace(cache)).size > 4900

@@ -13,12 +13,13 @@ from scipy.ndimage import gaussian_filter
 
 from roadvggt import CancelledError, open_log, reconstruct
 from roadvggt.cli.main import main
+from roadvggt.core.settings import PredictionSettings
+from roadvggt.evaluate.image_metrics import psnr, ssim
 from roadvggt.learn import head
 from roadvggt.learn.jobs import HeadTraining
-from roadvggt.learn.likeness import psnr, ssim
 from roadvggt.networks.hub import save_tensors
 from roadvggt.predict.head import GaussianHead
-from roadvggt.settings import PredictionSettings
+from roadvggt.runtime.context import default_runtime
 
 SMALL = {"epochs": 1, "views": 2, "crop": (128, 48), "learning_rate": 2e-3, "warmup_steps": 2}
 
@@ -49,10 +50,10 @@ def test_training_resumes_to_the_same_weights_and_they_change_the_map(short_log,
 
     monkeypatch.setattr(head, "_CHECKPOINT_STEPS", 4)
     straight, stopped = (HeadTraining((short_log,), tmp_path / name, instances=8, **SMALL) for name in "ab")
-    expected = load_file(head.train_head(straight))
+    expected = load_file(head.train_head(straight, default_runtime()))
     with pytest.raises(CancelledError):
-        head.train_head(stopped, stop)
-    weights = head.train_head(stopped)
+        head.train_head(stopped, default_runtime(stop))
+    weights = head.train_head(stopped, default_runtime())
     # The mean, because Adam turns rounding in a gradient near zero into a whole step for a few weights.
     gaps = torch.cat([(tensor - expected[name]).flatten() for name, tensor in load_file(weights).items()])
     assert gaps.abs().mean() < 1e-4
@@ -103,7 +104,10 @@ def test_the_same_head_trains_on_omnivggt_with_3d_gaussians(short_log, small_che
     settings = {"backbone": "omnivggt", "backbone_weights": small_checkpoint, "gaussians": "3d"}
     job = HeadTraining((short_log,), tmp_path, instances=2, prediction=PredictionSettings(**settings), **SMALL)
     assert (
-        reconstruct(open_log(short_log), head_weights=head.train_head(job), **settings).gaussians.scales.shape[1] == 3
+        reconstruct(
+            open_log(short_log), head_weights=head.train_head(job, default_runtime()), **settings
+        ).gaussians.scales.shape[1]
+        == 3
     )
 
 

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from roadvggt import CancelledError, RoadError
-from roadvggt import classes as c
 from roadvggt.cli.main import main
+from roadvggt.core import classes as c
 from roadvggt.learn import segmenter
 from roadvggt.learn.jobs import SegmenterTraining
 from roadvggt.learn.label_sets import allowed_by_id, bits, read_label_set
+from roadvggt.runtime.context import default_runtime
 
 
 @pytest.fixture
@@ -44,8 +45,8 @@ def test_training_resumes_and_learns_the_road(label_set, tmp_path, monkeypatch, 
     monkeypatch.setattr(segmenter, "_BATCH", 2)
     job, steps = SegmenterTraining((label_set,), tmp_path / "out", ("001.5",), crops=8, steps=80), []
     with pytest.raises(CancelledError):
-        segmenter.train_segmenter(job, stop)
-    segmenter.train_segmenter(job, lambda stage, done, _: stage == "Training" and steps.append(done))
+        segmenter.train_segmenter(job, default_runtime(stop))
+    segmenter.train_segmenter(job, default_runtime(lambda stage, done, _: stage == "Training" and steps.append(done)))
     assert steps == list(range(21, 81))
     main(
         [

@@ -5,7 +5,8 @@ import pytest
 from writers import UTM_OFFSET, write_kitti_odometry, write_kitti_raw, write_nuscenes
 
 from roadvggt import RoadError, list_scenes, open_log
-from roadvggt.geometry import rigid
+from roadvggt.core.poses import rigid
+from roadvggt.logs.loaders import PointFile
 from roadvggt.logs.log import Sweep
 
 FORMATS = {
@@ -49,7 +50,7 @@ def test_a_kitti_files_number_is_its_row_and_a_frame_may_lack_a_sensor(write, or
     path = write(original, tmp_path)
     whole = open_log(path)
     for record in (whole.frames[1].views[0], whole.frames[1].sweeps[0], whole.frames[2].sweeps[0]):
-        record.path.unlink()
+        record.loader.file.unlink()
     log = open_log(path)
     assert [len(frame.sweeps) for frame in log.frames] == [1, 0, 1]
     assert log.frames[1].time_s == whole.frames[2].time_s
@@ -86,6 +87,12 @@ def test_a_table_cannot_name_a_file_outside_the_log(name, original, tmp_path):
 
 def test_a_sweep_is_corrected_for_motion_by_its_azimuth(tmp_path):
     np.float32([[10, 0, 0, 0], [0, 10, 0, 0], [0, -10, 0, 0]]).tofile(tmp_path / "a.bin")
-    points = Sweep(tmp_path / "a.bin", 0, np.eye(4), motion=np.array([1.0, 0, 0, 0, 0, 0])).points()
+    points = Sweep(
+        id="a.bin",
+        loader=PointFile(tmp_path / "a.bin"),
+        time_s=0,
+        world_from_lidar=np.eye(4),
+        motion=np.array([1.0, 0, 0, 0, 0, 0]),
+    ).points()
     # The left is scanned a quarter of a turn early, when the car was a quarter of a metre further back.
     np.testing.assert_allclose(points[:, 0], [10, -0.25, 0.25])

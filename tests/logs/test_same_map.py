@@ -16,10 +16,11 @@ from support import unavailable
 from writers import write_kitti_odometry, write_kitti_raw, write_nuscenes
 from writers_tables import write_argoverse, write_waymo_v1, write_waymo_v2
 
-from roadvggt import RoadError, classes, open_log, reconstruct
-from roadvggt.geometry import transform
+from roadvggt import RoadError, open_log, reconstruct
+from roadvggt.core import classes
+from roadvggt.core.pictures import read_rgb
+from roadvggt.core.poses import transform
 from roadvggt.logs.trajectory import read_trajectory
-from roadvggt.pictures import read_rgb
 
 
 def assert_is_the_street(log, original, street, tolerance_m=0.015):
@@ -104,7 +105,7 @@ def test_depth_maps_and_an_ego_mask_in_place_of_lidar(own_log, short_log, short_
         length = np.linalg.norm(rays, axis=0)
         depth = short_street.hit(view.world_from_camera[:3, 3], (rays / length).astype(np.float32))[0] / length
         Image.fromarray(np.where(depth < 60, 1000 * depth, 0).astype(np.uint16)).save(
-            own_log / f"depth/front/{view.path.stem}.png"
+            own_log / f"depth/front/{view.loader.file.stem}.png"
         )
     whole = assert_is_the_street(open_log(own_log), original, short_street)
     assert not any("assumed" in warning for warning in whole.warnings)
@@ -115,8 +116,8 @@ def test_depth_maps_and_an_ego_mask_in_place_of_lidar(own_log, short_log, short_
 @pytest.mark.parametrize("suffix", [".npy", ".ply"])
 def test_point_clouds_of_other_kinds(suffix, own_log):
     sweep = open_log(own_log).frames[0].sweeps[0]
-    points, path = sweep.points(), sweep.path.with_suffix(suffix)
-    sweep.path.unlink()
+    points, path = sweep.points(), sweep.loader.file.with_suffix(suffix)
+    sweep.loader.file.unlink()
     np.save(path, points.astype(float)) if suffix == ".npy" else trimesh.PointCloud(points).export(path)
     np.testing.assert_array_equal(open_log(own_log).frames[0].sweeps[0].points(), points)
 
@@ -132,12 +133,12 @@ def test_pictures_of_any_mode(mode, tmp_path):
 
 def test_oversized_input_is_refused_before_it_is_read(own_log):
     frame = open_log(own_log).frames[0]
-    Image.new("1", (9000, 9000)).save(frame.views[0].path, "PNG")
-    os.truncate(frame.sweeps[0].path, 16 << 30)
+    Image.new("1", (9000, 9000)).save(frame.views[0].loader.file, "PNG")
+    os.truncate(frame.sweeps[0].loader.file, 16 << 30)
     for read in (frame.views[0].read, frame.sweeps[0].points):
         with pytest.raises(RoadError, match="over the limit"):
             read()
-    frame.sweeps[0].path.unlink()
+    frame.sweeps[0].loader.file.unlink()
 
 
 def test_a_path_one_folder_too_high_or_low_finds_the_log(own_log, short_log, tmp_path):
@@ -187,8 +188,8 @@ def test_our_nuscenes_reader_agrees_with_the_devkit(real_data):
     )
     samples = [s for s in devkit.sample if devkit.get("scene", s["scene_token"])["name"] == "scene-0103"]
     for sample, frame in zip(sorted(samples, key=lambda s: s["timestamp"]), log.frames, strict=True):
-        ours = {v.camera: (v.path, v.world_from_camera) for v in frame.views} | {
-            "LIDAR_TOP": (frame.sweeps[0].path, frame.sweeps[0].world_from_lidar)
+        ours = {v.camera: (v.loader.file, v.world_from_camera) for v in frame.views} | {
+            "LIDAR_TOP": (frame.sweeps[0].loader.file, frame.sweeps[0].world_from_lidar)
         }
         assert set(ours) == set(sample["data"])
         for channel, token in sample["data"].items():

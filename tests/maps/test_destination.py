@@ -11,7 +11,7 @@ from roadvggt import RoadError, Workspace, export_map, open_log, open_map, recon
 from roadvggt.cli.main import main
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
-from roadvggt.maps.destination import IDENTITY
+from roadvggt.maps.files import IDENTITY
 
 PLACE = np.array([[8.0, 1.0, 0.3]])
 

@@ -9,9 +9,11 @@ import torch
 from support import files
 
 import roadvggt
-from roadvggt import RoadError, open_map, shelf
+from roadvggt import RoadError, open_map
+from roadvggt.core.columns import COLOR, FLAT_SCALE, MEAN, Z
 from roadvggt.demo.street import Street
-from roadvggt.fusion.rows import COLOR, FLAT_SCALE, MEAN, Z
+from roadvggt.runtime import spill
+from roadvggt.runtime.context import Runtime
 
 
 def test_rasters_are_cogs_on_one_north_up_grid_and_cover_the_same_cells(short_map):
@@ -42,10 +44,10 @@ def test_overviews_lie_over_the_rasters(short_map):
         assert np.abs(small - mean)[:3, mean[3] == 255].mean() < 1
 
 
-def test_a_map_whose_blocks_are_all_on_disk_is_the_same_map(short_map, own_log, tmp_path, monkeypatch):
-    monkeypatch.setattr(shelf, "OWN_BYTES", 0)
-    roadvggt.reconstruct(roadvggt.open_log(own_log)).save(tmp_path / "made")
-    open_map(short_map).save(tmp_path / "copied")
+def test_a_map_whose_blocks_are_all_on_disk_is_the_same_map(short_map, own_log, tmp_path):
+    runtime = Runtime(spill_budget=spill.SpillBudget(total_bytes=0))
+    roadvggt.reconstruct(roadvggt.open_log(own_log), runtime=runtime).save(tmp_path / "made")
+    open_map(short_map, runtime=runtime).save(tmp_path / "copied")
     for name in ("gaussians.npz", "bev/rgb.tif", "bev/elevation.tif"):
         for folder in ("made", "copied"):
             assert (tmp_path / folder / name).read_bytes() == (short_map / name).read_bytes()

@@ -1,12 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from support import needs_cuda, random_gaussians
 
 from roadvggt import Gaussians
+from roadvggt.maps.viewpoints import Viewpoint
 from roadvggt.render import backend, cpu, cuda, differentiable
-from roadvggt.render.viewpoints import Viewpoint
+from roadvggt.runtime.context import Runtime
+from roadvggt.runtime.threads import Threads
 
+THREADS = Threads(2)
 CAMERAS = {
     "outside": Viewpoint(np.array([-2.5, 0.4, 1.5]), np.zeros(3)).camera(96, 70),
     "among them": Viewpoint(np.array([0.1, 0.2, 0.0]), np.array([1, 1, 0.2])).camera(61, 80),
@@ -39,7 +44,7 @@ def test_cpu_matches_gsplats_projection_and_blending(camera, given):
     gaussians = random_gaussians(1500, **given)
     expected = oracle(gaussians, camera).numpy()
     assert expected[..., 4].mean() > 0.3
-    assert psnr(cpu.rasterize(gaussians, camera), expected) > 70
+    assert psnr(cpu.rasterize(gaussians, camera, THREADS), expected) > 70
 
 
 def test_the_cpus_backward_pass_matches_autograd():
@@ -47,30 +52,29 @@ def test_the_cpus_backward_pass_matches_autograd():
     leaves = [tensor.requires_grad_() for tensor in (g.means, g.colors, g.opacities, g.scales, g.quats)]
     ours, theirs = (
         torch.autograd.grad((draw(g, CAMERAS["outside"]) * weights).sum(), leaves)
-        for draw in (differentiable.render, oracle)
+        for draw in (partial(differentiable.render, threads=THREADS), oracle)
     )
     for found, expected in zip(ours, theirs, strict=True):
         assert (found - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_no_gaussians_give_an_empty_picture():
-    assert not cpu.rasterize(random_gaussians(0), CAMERAS["outside"]).any()
+    assert not cpu.rasterize(random_gaussians(0), CAMERAS["outside"], THREADS).any()
 
 
 @needs_cuda
 @pytest.mark.parametrize("camera", CAMERAS.values(), ids=CAMERAS)
 def test_gsplat_on_cuda_matches_the_cpu(camera):
     gaussians = random_gaussians(1500)
-    assert psnr(cuda.rasterize(gaussians, camera), cpu.rasterize(gaussians, camera)) > 40
+    assert psnr(cuda.rasterize(gaussians, camera), cpu.rasterize(gaussians, camera, THREADS)) > 40
 
 
 def test_a_gsplat_that_cannot_build_costs_one_line(monkeypatch, capsys):
     def broken(*_):
         raise RuntimeError("nvcc not found\nand pages of compiler output")
 
-    monkeypatch.setattr(backend, "best_device", lambda: torch.device("cuda"))
     monkeypatch.setattr(cuda, "rasterize", broken)
-    rasterizer = backend.Rasterizer()
+    rasterizer = backend.Rasterizer(Runtime(device=torch.device("cuda")))
     rasterizer.probe.join()
     assert capsys.readouterr().err == "gsplat could not be built or run (nvcc not found); rendering on the CPU.\n"
     assert rasterizer.device.type == "cpu"

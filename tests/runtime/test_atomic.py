@@ -15,6 +15,7 @@ from roadvggt import RoadError, Workspace, export_map, open_log, open_map, recon
 from roadvggt.fleet.merge import merge
 from roadvggt.maps import road as road_module
 from roadvggt.runtime.atomic import complete_stopped_write, write_atomically, write_bytes_atomically
+from roadvggt.runtime.context import default_runtime
 from roadvggt.runtime.work_folder import WorkFolder
 
 _KILLED_WRITE = """
@@ -120,7 +121,7 @@ def test_a_merged_map_never_appears_without_its_annotations(own_map, tmp_path, m
         return result
 
     monkeypatch.setattr(Path, "replace", watched)
-    merge([own_map, other], tmp_path / "both")
+    merge([own_map, other], tmp_path / "both", default_runtime())
     assert seen == [True]
     assert [note.text for note in Workspace(tmp_path / "both").stored.kept()] == ["in both", "mine"]
 

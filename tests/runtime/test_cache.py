@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 from roadvggt import open_log, reconstruct
-from roadvggt.runtime import cache, fingerprint
+from roadvggt.runtime import fingerprint
+from roadvggt.runtime.cache import Cache
 
 
 @pytest.fixture
@@ -85,6 +86,7 @@ def test_any_file_of_ours_is_in_the_code_version(tmp_path, monkeypatch):
 
 
 def test_the_oldest_entries_are_dropped_and_nothing_else(own_cache):
+    cache = Cache.from_environment()
     (own_cache / "labels").mkdir()
     paths = [own_cache / "labels/mine.png", cache.entry("labels", 1), cache.entry("labels", 2)]
     for days, path in zip((3, 2, 1), paths, strict=True):
@@ -95,6 +97,7 @@ def test_the_oldest_entries_are_dropped_and_nothing_else(own_cache):
 
 
 def test_an_entry_or_scratch_folder_in_use_is_never_trimmed_however_old(own_cache):
+    cache = Cache.from_environment()
     data, lease = cache.cached_folder("dense", 1, read, writes("x" * 99_000))
     scratch = cache.scratch()
     age(own_cache, 30)
@@ -108,6 +111,7 @@ def test_an_entry_or_scratch_folder_in_use_is_never_trimmed_however_old(own_cach
 
 
 def test_an_entry_that_another_process_published_first_stays(own_cache):
+    cache = Cache.from_environment()
     theirs = []
 
     def overtaken(folder):
@@ -119,6 +123,7 @@ def test_an_entry_that_another_process_published_first_stays(own_cache):
 
 
 def test_a_damaged_entry_is_replaced_only_once_nobody_reads_it(own_cache):
+    cache = Cache.from_environment()
     theirs, their_lease = cache.cached_folder("dense", 1, read, writes("first"))
     theirs.write_text("damaged")
     ours, lease = cache.cached_folder("dense", 1, read, writes("second"))

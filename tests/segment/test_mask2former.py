@@ -3,7 +3,9 @@ import pytest
 import torch
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinConfig
 
-from roadvggt import RoadError, classes, open_log, reconstruct
+from roadvggt import RoadError, open_log, reconstruct
+from roadvggt.core import classes
+from roadvggt.runtime.device import CPU
 from roadvggt.segment.mask2former import Mask2Former
 
 NAMES = ["Sky", "Lane Marking - General", "Car", "Road", "Lane Marking - Crosswalk", "Curb Cut"]
@@ -38,7 +40,7 @@ def tiny_model(folder, answer):
     ("name", "ours"), list(zip(NAMES, ["none", "marking", "movable", "road", "crosswalk", "curb"], strict=True))
 )
 def test_classes_are_mapped_by_name_at_the_pictures_size(name, ours, tmp_path):
-    labels = Mask2Former(tiny_model(tmp_path, name))(np.zeros((250, 270, 3), np.uint8))
+    labels = Mask2Former(tiny_model(tmp_path, name), CPU)(np.zeros((250, 270, 3), np.uint8))
     assert labels.shape == (250, 270)
     assert (labels == classes.PICTURE_NAMES.index(ours)).all()
 
@@ -53,4 +55,4 @@ def test_it_labels_a_drive(short_log, tmp_path):
 
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(RoadError, match="--segmenter builtin"):
-        Mask2Former(tmp_path)
+        Mask2Former(tmp_path, CPU)

@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from roadvggt import RoadError, Workspace, classes, open_log, reconstruct
-from roadvggt.geometry import nudge, transform
+from roadvggt import RoadError, Workspace, open_log, reconstruct
+from roadvggt.core import classes
+from roadvggt.core.poses import nudge, transform
 
 
 def edge_line(work):

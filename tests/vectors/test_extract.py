@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from street_truth import line_figures
 
-from roadvggt import Workspace, classes, measure, open_log, reconstruct
+from roadvggt import Workspace, measure, open_log, reconstruct
+from roadvggt.core import classes
 from roadvggt.demo.street import Street
 
 STREET = Street()

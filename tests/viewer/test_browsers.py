@@ -81,7 +81,7 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
     click = annotating(page, short_street, "Edit")
     page.press("Next")
     page.text(", proposed").wait_for()
-    with app._scene._desk.working():  # as during a long export
+    with app._scene._workspace.working():  # as during a long export
         page.enter("Comment", "first")
         for button in ("Accept", "Next"):
             page.press(button)
@@ -94,7 +94,7 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
 
     click = annotating(page, short_street, "Draw")
     page.choose("Draw", "note")
-    with app._scene._desk.working():
+    with app._scene._workspace.working():
         page.enter("Text", "one")
         click(6, 0)
         page.choose("Draw", "flag")
@@ -121,7 +121,7 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
 def test_a_reload_neither_drops_nor_waits_for_what_was_pressed(visit, own_map, short_street, stored, capfd):
     app, page = visit(map=own_map)
     annotating(page, short_street, "Edit")
-    with app._scene._desk.working():
+    with app._scene._workspace.working():
         for button in ("Next", "Reject", "Next", "Accept"):
             page.press(button)
         page.page.wait_for_timeout(300)

@@ -10,7 +10,8 @@ import pytest
 from browser import until
 from support import files, shift_trajectory
 
-from roadvggt import CameraPath, Workspace, export_map, open_log, open_map, pipeline, reconstruct
+from roadvggt import CameraPath, Workspace, export_map, open_log, open_map, reconstruct
+from roadvggt.pipeline import reconstruction
 
 
 def export(page):
@@ -22,8 +23,8 @@ def test_saving_during_a_fusion_saves_what_the_controls_showed(opened, visit, sh
     _, page = visit(**{opened: own_map if opened == "map" else short_log})
     page.count(0.05)
     page.tab("Files")
-    go_on, fuse = Event(), pipeline.Reconstruction.fuse
-    monkeypatch.setattr(pipeline.Reconstruction, "fuse", lambda *args: go_on.wait(60) and fuse(*args))
+    go_on, fuse = Event(), reconstruction.Reconstruction.fuse
+    monkeypatch.setattr(reconstruction.Reconstruction, "fuse", lambda *args: go_on.wait(60) and fuse(*args))
     page.enter("Grid resolution", 0.2)
     page.enter("Folder", "saved")
     page.press("Save map")

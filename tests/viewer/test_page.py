@@ -6,8 +6,9 @@ import numpy as np
 from browser import until
 from writers import write_nuscenes
 
-from roadvggt import classes, open_log, open_map, pipeline
-from roadvggt.predict import drive
+from roadvggt import open_log, open_map
+from roadvggt.core import classes
+from roadvggt.pipeline import reconstruction, stages
 from roadvggt.render.painter import BACKGROUND, Painter
 from roadvggt_view import worker
 
@@ -55,8 +56,8 @@ def test_a_log_becomes_a_road_that_is_fused_again_shown_in_layers_and_saved(visi
 
 
 def test_a_road_shows_during_inference_which_can_be_cancelled_and_resumed(visit, own_log, monkeypatch):
-    go_on, aligned = Event(), drive.aligned
-    monkeypatch.setattr(drive, "aligned", lambda *args: go_on.wait(90) and aligned(*args))
+    go_on, aligned = Event(), stages.align_views
+    monkeypatch.setattr(stages, "align_views", lambda *args: go_on.wait(90) and aligned(*args))
     _, page = visit(log=own_log)
     page.enter("Grid resolution", 0.1)
     page.text("at 0.1 m (provisional)").wait_for()
@@ -73,13 +74,13 @@ def test_what_is_in_view_is_fused_first(visit, short_log, monkeypatch):
     app, page = visit(log=short_log)
     page.count(0.05)
     until(lambda: page.share_of(BACKGROUND, 6) < 0.7)
-    before, go_on, fuse = page.picture(), Event(), pipeline.Reconstruction.fuse
+    before, go_on, fuse = page.picture(), Event(), reconstruction.Reconstruction.fuse
     total = app.state.now.shown.road.dense_count
 
     def parts_only(dense, *rest):
-        return (len(dense.prediction.cache) < total or go_on.wait(60)) and fuse(dense, *rest)
+        return (len(dense.prediction.dense) < total or go_on.wait(60)) and fuse(dense, *rest)
 
-    monkeypatch.setattr(pipeline.Reconstruction, "fuse", parts_only)
+    monkeypatch.setattr(reconstruction.Reconstruction, "fuse", parts_only)
     page.enter("Grid resolution", 0.5)
     until(lambda: app.state.now.preview and (np.abs(page.picture() - before) > 10).sum() > 300)
     assert page.share_of(BACKGROUND, 6) < 0.7
@@ -118,7 +119,7 @@ def test_errors_in_fusion_and_rendering_show_until_their_cause_has_gone(visit, s
 
     _, page = visit(map=short_map)
     for owner, name, message, resolution in (
-        (pipeline.Reconstruction, "fuse", "Fusion", 0.1),
+        (reconstruction.Reconstruction, "fuse", "Fusion", 0.1),
         (Painter, "paint", "Rendering", 0.2),
     ):
         with monkeypatch.context() as patch:

@@ -7,7 +7,7 @@ from browser import until
 from clicking import click_at
 
 from roadvggt import Workspace
-from roadvggt.settings import FusionSettings, PredictionSettings
+from roadvggt.core.settings import FusionSettings, PredictionSettings
 
 
 def go_to(page, scene):
@@ -76,7 +76,9 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
 
     page.tab("Annotate")
     second = app.state
-    with app._scene._desk.working():  # a change of scene waits for what was pressed, and for what is pressed meanwhile
+    with (
+        app._scene._workspace.working()
+    ):  # a change of scene waits for what was pressed, and for what is pressed meanwhile
         page.press("Next")
         page.choose("Scene", "scene-0103")
         page.text("This scene closes once").wait_for()

@@ -9,8 +9,8 @@ from browser import Page, until
 from viser import _messages
 
 from roadvggt import RoadError
-from roadvggt.pipeline import Reconstruction
-from roadvggt.settings import FusionSettings
+from roadvggt.core.settings import FusionSettings
+from roadvggt.pipeline.reconstruction import Reconstruction
 from roadvggt_view import server, worker
 
 UPGRADE = {
@@ -81,7 +81,7 @@ def test_a_new_setting_shows_first_in_view_and_stops_the_fusion_under_way(start,
     fuse, total = Reconstruction.fuse, app.state.now.shown.road.dense_count
 
     def endless_at_20_cm(dense, settings, tick, *rest):
-        while settings.resolution == 0.2 and len(dense.prediction.cache) == total:
+        while settings.resolution == 0.2 and len(dense.prediction.dense) == total:
             whole.set()
             tick()
         return fuse(dense, settings, tick, *rest)

@@ -9,8 +9,9 @@ import pytest
 from browser import until
 from clicking import map_clicker, settled_camera
 
-from roadvggt import Workspace, classes
-from roadvggt.learn.trials import CATEGORY_COLOR
+from roadvggt import Workspace
+from roadvggt.core import classes
+from roadvggt.evaluate.trials import CATEGORY_COLOR
 
 
 def test_the_map_view_pans_and_zooms_with_north_up(visit, own_map, short_street):

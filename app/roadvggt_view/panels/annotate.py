@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import viser
 
-from roadvggt.maps.review import REVIEW_LISTS, next_stop, review_stops
-from roadvggt.render import viewpoints
+from roadvggt.maps import viewpoints
+from roadvggt.pipeline.review import REVIEW_LISTS, next_stop, review_stops
 from roadvggt.vectors.feature import SPOTS
 from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
@@ -76,7 +76,7 @@ class AnnotatePanel:
         session.on_close(session.client.scene.remove_click_callback)
         session.watch(("features", "home"), self._redraw)
         if browser.shows_vectors:
-            session.desk.want_vectors()
+            session.workspace.want_vectors()
 
     def _use(self, tool: str) -> None:
         self._session.browser.tool = self._tool.value = tool
@@ -87,7 +87,7 @@ class AnnotatePanel:
 
     def _show_vectors(self, shown: bool) -> None:
         self._session.browser.shows_vectors = self._vectors.value = shown
-        self._session.desk.want_vectors()
+        self._session.workspace.want_vectors()
         with self._state.lock:
             self._redraw(self._state.now)
 
@@ -103,7 +103,7 @@ class AnnotatePanel:
     def _click(self, event: viser.SceneClickEvent, tool: str, act: Callable[[np.ndarray], None]) -> None:
         if not self._state.now.is_final:
             return
-        with self._session.desk.working() as work:
+        with self._session.workspace.working() as work:
             point = work.rasters.pick(np.array(event.ray_origin), np.array(event.ray_direction))
             origin = work.road.origin
         if point is not None:
@@ -112,11 +112,11 @@ class AnnotatePanel:
             event.client.add_notification("No ground there", "No camera saw that spot.", auto_close_seconds=2)
 
     def _step(self, button: str, review_list: str) -> None:
-        with self._session.desk.working() as work:
+        with self._session.workspace.working() as work:
             stops = review_stops(work, review_list)
             origin = work.road.origin
             if stops and stops[0].feature:
-                self._session.desk.publish(work.annotations)
+                self._session.workspace.publish(work.annotations)
         if not stops:
             self._place.content = text.box(text.line("This list is empty."))
             return

@@ -5,7 +5,7 @@ from functools import partial
 from threading import Lock
 from typing import Any, get_args
 
-from roadvggt.classes import NAMES
+from roadvggt.core.classes import NAMES
 from roadvggt.vectors.feature import Color, Feature, Pattern
 from roadvggt_view.actions import at_once
 from roadvggt_view.session import Session

@@ -4,8 +4,8 @@ from typing import get_args
 
 import viser
 
-from roadvggt.learn.trials import CATEGORY_COLOR, JUNCTION_COLOR
-from roadvggt.settings import FineClass, FusionSettings, as_flags
+from roadvggt.core.settings import FineClass, FusionSettings, as_flags
+from roadvggt.evaluate.trials import CATEGORY_COLOR, JUNCTION_COLOR
 from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
 from roadvggt_view.session import Session

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadvggt.classes import NAMES
+from roadvggt.core.classes import NAMES
 from roadvggt.vectors.feature import AREAS, KINDS, SPOTS, Kind
 from roadvggt_view.panels import text
 from roadvggt_view.scene import crosses, draw_lines

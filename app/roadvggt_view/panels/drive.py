@@ -2,10 +2,10 @@
 
 import viser
 
-from roadvggt.render import viewpoints
-from roadvggt.render.viewpoints import Viewpoint
+from roadvggt.maps import viewpoints
+from roadvggt.maps.viewpoints import Viewpoint
 from roadvggt_view.actions import at_once
-from roadvggt_view.scene import Markers, local_poses, look, set_map_controls
+from roadvggt_view.scene import Markers, look, set_map_controls
 from roadvggt_view.state import Snapshot, State
 
 _VIEWS = ("Chase", "Driver", "Top", "Map")
@@ -55,7 +55,7 @@ class DrivePanel:
 
     def _look(self, client: viser.ClientHandle, view: str) -> None:
         if shown := self._state.now.shown:
-            poses = local_poses(shown.road)
+            poses = shown.road.local_trajectory()
             here = poses[min(self._frame.value, len(poses) - 1)]
             choices = {
                 "Chase": viewpoints.chase(here),

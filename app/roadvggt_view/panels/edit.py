@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from roadvggt.errors import RoadError
-from roadvggt.maps.workspace import Workspace
+from roadvggt.core.errors import RoadError
+from roadvggt.pipeline.workspace import Workspace
 from roadvggt.vectors.claims import is_same_thing
 from roadvggt.vectors.feature import AREAS, Feature
 from roadvggt.vectors.lines import find_vertex
@@ -77,8 +77,8 @@ class EditTool:
     def _selected(self) -> Feature:
         if self._under_way.selected is None:
             raise RoadError("Click a feature first.")
-        with self._session.desk.working() as work:
-            self._session.desk.publish(work.annotations)
+        with self._session.workspace.working() as work:
+            self._session.workspace.publish(work.annotations)
         feature = self._feature()
         if feature is None:
             raise RoadError(f"The {self._under_way.selected.kind} that you selected is no longer on the map.")
@@ -105,8 +105,8 @@ class EditTool:
         self._set_attributes(status=_STATUSES[verdict])
 
     def _click(self, point: np.ndarray) -> None:
-        with self._session.desk.working() as work:
-            self._session.desk.publish(work.annotations)
+        with self._session.workspace.working() as work:
+            self._session.workspace.publish(work.annotations)
             near = work.annotations.nearest(point, _REACH_M)
         feature = self._feature()
         if feature is None or self._pending is None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import viser
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.runtime.destinations import check_export
 from roadvggt_view.panels import text
 from roadvggt_view.session import Session

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadvggt.render.paths import CameraPath, Keyframe
-from roadvggt.render.viewpoints import Viewpoint
+from roadvggt.maps.camera_path import CameraPath, Keyframe
+from roadvggt.maps.viewpoints import Viewpoint
 from roadvggt_view.actions import at_once
-from roadvggt_view.desk import numbered_paths, unused_path
 from roadvggt_view.panels import text
 from roadvggt_view.panels.drive import DrivePanel
 from roadvggt_view.panels.files import PathField, Typed
 from roadvggt_view.scene import crosses, draw_lines
+from roadvggt_view.scene_workspace import numbered_paths, unused_path
 from roadvggt_view.session import OWN_NODES, Session
 
 _PLAY_FPS = 20

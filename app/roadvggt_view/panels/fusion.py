@@ -2,7 +2,7 @@
 
 import viser
 
-from roadvggt.settings import MAX_RESOLUTION_M, MIN_RESOLUTION_M
+from roadvggt.core.settings import MAX_RESOLUTION_M, MIN_RESOLUTION_M
 from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
 from roadvggt_view.state import Snapshot, State

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from roadvggt.errors import MassDeletionError, RoadError
-from roadvggt.settings import Conflicts, Deletions
+from roadvggt.core.errors import MassDeletionError, RoadError
+from roadvggt.core.settings import Conflicts, Deletions
 from roadvggt.vectors.feature import as_points
 from roadvggt_view.panels.files import PathField
 from roadvggt_view.scene import draw_lines
@@ -61,11 +61,11 @@ class ImportPanel:
     def _from_hd_map(self) -> None:
         from roadvggt.vectors.hd_map import read_hd_map
 
-        lines = read_hd_map(self._session.state.road().road, self._session.desk.sources().log.root)
+        lines = read_hd_map(self._session.state.road().road, self._session.workspace.sources().log.root)
         self._source.say(self._overlay(lines))
 
     def _overlay(self, lines: list[np.ndarray]) -> str:
-        with self._session.desk.working() as work:
+        with self._session.workspace.working() as work:
             points = work.rasters.on_ground(np.concatenate([np.empty((0, 2)), *lines]))
         raised = np.split(points, np.cumsum([len(line) for line in lines], dtype=int))[:-1]
         self._session.state.set(overlay=tuple(map(as_points, raised)))

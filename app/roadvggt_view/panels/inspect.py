@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from roadvggt.classes import NAMES
-from roadvggt.maps.sources import Sighting
-from roadvggt.render.camera import Camera
-from roadvggt.render.viewpoints import Viewpoint
+from roadvggt.core.camera import Camera
+from roadvggt.core.classes import NAMES
+from roadvggt.maps.viewpoints import Viewpoint
+from roadvggt.pipeline.source_photos import SourcePhoto
 from roadvggt_view.actions import at_once
 from roadvggt_view.panels import text
 from roadvggt_view.panels.drive import DrivePanel
@@ -28,7 +28,7 @@ class InspectTool:
         self._session = session
         self._state = session.state
         self._drive = drive
-        self._sightings: list[Sighting] = []
+        self._sightings: list[SourcePhoto] = []
         gui = session.gui
         self._facts = gui.add_html(text.box(text.line("Click the road.")))
         self._share = gui.add_slider("Photo", 0, 1, 0.05, 0.5, visible=False, hint="The photo's share of the picture.")
@@ -46,7 +46,7 @@ class InspectTool:
         return self.inspect
 
     def inspect(self, point: np.ndarray) -> None:
-        with self._session.desk.working() as work:
+        with self._session.workspace.working() as work:
             local = point[None] - work.road.origin
             label = NAMES[work.rasters.labels.at(local)[0]]
         draw_lines(self._session.client.scene, f"{OWN_NODES}/inspected", crosses(local), _COLOR)
@@ -57,14 +57,14 @@ class InspectTool:
             return
         self._facts.content = text.box(facts)
         self._show_photos([])  # those of the last point must not stand beside this one's figures
-        sightings = self._session.desk.sources().sightings(point, _PHOTOS)
+        sightings = self._session.workspace.sources().sightings(point, _PHOTOS)
         self._show_photos(sightings)
         if not sightings:
             self._facts.content = text.box(facts + text.line("No photo shows this point."))
         elif not all(sighting.is_checked for sighting in sightings):
             self._facts.content = text.box(facts + text.line(_UNCHECKED, text.WARNING))
 
-    def _show_photos(self, sightings: list[Sighting]) -> None:
+    def _show_photos(self, sightings: list[SourcePhoto]) -> None:
         self._sightings = sightings
         for (image, _), sighting in zip(self._slots, sightings, strict=False):
             image.image = sighting.crop
@@ -72,13 +72,13 @@ class InspectTool:
         for number, (image, button) in enumerate(self._slots):
             image.visible = button.visible = number < len(sightings)
 
-    def _jump(self, number: int, sightings: list[Sighting], share: float) -> None:
+    def _jump(self, number: int, sightings: list[SourcePhoto], share: float) -> None:
         if number >= len(sightings):
             return
         view = sightings[number].view
         photo, pose = view.read(), view.world_from_camera.copy()
         pose[:3, 3] -= self._state.road().road.origin
-        camera = Camera.of_photo(pose, view.intrinsics, (photo.shape[1], photo.shape[0]))
+        camera = Camera(pose, view.intrinsics, photo.shape[1], photo.shape[0])
         fov = 2 * np.arctan(camera.height / 2 / view.intrinsics[1, 1])
         eye, ahead = pose[:3, 3], pose[:3, 2]
         self._drive.go(self._session.client, Viewpoint(eye, eye + _LOOK_AHEAD_M * ahead), "Driver", fov)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import viser
 
-from roadvggt.classes import COLORS, NAMES
+from roadvggt.core.classes import COLORS, NAMES
 from roadvggt.render.layers import LAYERS, Palette
 from roadvggt_view.actions import at_once
 from roadvggt_view.latest import Latest
@@ -39,7 +39,7 @@ def _add_legend(gui: viser.GuiApi, state: State, field: str) -> None:
     legend = gui.add_html("")
 
     def redraw(now: Snapshot) -> None:
-        inner = _legend(getattr(now.style, field), now.shown.painter.rasters.palette) if now.shown else ""
+        inner = _legend(getattr(now.style, field), now.shown.painter.overlay.palette) if now.shown else ""
         legend.content = inner and text.box(inner)
 
     state.watch(("shown", "style"), redraw)
@@ -81,7 +81,7 @@ def add_overlay(gui: viser.GuiApi, state: State) -> Latest:
         now = state.now
         with state.reporting("The overlay"):
             if now.shown and now.style.overlay:
-                overview.image = now.shown.painter.rasters.overview(now.style.overlay, _OVERVIEW_PX)
+                overview.image = now.shown.painter.overlay.overview(now.style.overlay, _OVERVIEW_PX)
             overview.visible = bool(now.shown and now.style.overlay)
 
     for control in (overlay, opacity, contrast, deck):

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import FusionSettings
 from roadvggt.maps.measure import cross_section, measure, write_csv
-from roadvggt.settings import FusionSettings
 from roadvggt.vectors.feature import as_points
-from roadvggt_view.desk import unused_path
 from roadvggt_view.panels import text
 from roadvggt_view.panels.files import PathField, Typed
 from roadvggt_view.scene import crosses, draw_lines
+from roadvggt_view.scene_workspace import unused_path
 from roadvggt_view.session import OWN_NODES, Session
 from roadvggt_view.state import Measurement, Snapshot
 
@@ -67,7 +67,7 @@ class MeasureTool:
 
     def _show(self) -> None:
         points = np.reshape(self._points, (-1, 3))
-        with self._session.desk.working() as work:
+        with self._session.workspace.working() as work:
             rasters, origin = work.rasters, work.road.origin
         local = points - origin
         draw_lines(self._session.client.scene, f"{OWN_NODES}/measured", [local, *crosses(local)], _COLOR)
@@ -102,7 +102,7 @@ class MeasureTool:
         measurements = [(own.name, np.array(own.points)) for own in self._with_current(name)]
         if not measurements:
             raise RoadError("Measure something first.")
-        with self._session.desk.working(settings) as work:
+        with self._session.workspace.working(settings) as work:
             rasters = work.rasters
         self._file.write(
             "Save CSV", typed, "measurements", self._unused(), lambda path: write_csv(path, rasters, measurements)

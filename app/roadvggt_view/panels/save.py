@@ -4,12 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from roadvggt.errors import OtherDriveError
+from roadvggt.core.errors import OtherDriveError
+from roadvggt.core.settings import FusionSettings
 from roadvggt.export import Format, export_map
-from roadvggt.settings import FusionSettings
 from roadvggt_view.actions import at_once
-from roadvggt_view.desk import unused_path
 from roadvggt_view.panels.files import PathField, Typed
+from roadvggt_view.scene_workspace import unused_path
 from roadvggt_view.session import Session
 
 _SAVE, _EXPORT = "Save map", "Export"
@@ -24,7 +24,7 @@ def add_save(session: Session) -> None:
 
     def save(settings: FusionSettings, path: Path, overwrite: bool = False) -> str:
         try:
-            kept_in = session.desk.save(path, settings, overwrite)
+            kept_in = session.workspace.save(path, settings, overwrite)
         except OtherDriveError as error:
             question = f"{error.problem} If it has annotations, it is kept in a folder inside the new map."
             session.ask(
@@ -50,9 +50,9 @@ def add_exports(session: Session) -> None:
     target = PathField(session, "Export to", lambda: unused_path(state.now.title, _ENDINGS[menu.value]))
 
     def export(kind: Format, settings: FusionSettings, path: Path) -> None:
-        with session.desk.working(settings) as work:
+        with session.workspace.working(settings) as work:
             if kind == "cvat":
-                session.desk.give_a_home(work)
+                session.workspace.give_a_home(work)
             export_map(work, kind, path)
 
     def press(typed: Typed, kind: Format, settings: FusionSettings) -> None:

@@ -5,14 +5,14 @@ from html import escape
 import numpy as np
 import viser
 
-from roadvggt.learn.targets import Target
-from roadvggt.learn.trials import megabytes, score, source_targets
-from roadvggt.logs.identity import MERGED
+from roadvggt.core.settings import FusionSettings, as_flags
+from roadvggt.evaluate.targets import Target
+from roadvggt.evaluate.trials import megabytes, score, source_targets
+from roadvggt.maps.identity import MERGED
 from roadvggt.render.backend import Rasterizer
-from roadvggt.settings import FusionSettings, as_flags
-from roadvggt_view.desk import Desk
 from roadvggt_view.latest import Latest
 from roadvggt_view.panels import text
+from roadvggt_view.scene_workspace import SceneWorkspace
 from roadvggt_view.state import Snapshot, State, Trial
 
 _IDLE_S, _ROWS = 2.0, 30
@@ -32,9 +32,9 @@ def _row(settings: FusionSettings, trial: Trial) -> tuple[str, ...]:
 
 
 class TrialsPanel:
-    def __init__(self, gui: viser.GuiApi, state: State, desk: Desk, rasterizer: Rasterizer) -> None:
+    def __init__(self, gui: viser.GuiApi, state: State, workspace: SceneWorkspace, rasterizer: Rasterizer) -> None:
         self._state = state
-        self._desk = desk
+        self._workspace = workspace
         self._rasterizer = rasterizer
         self._targets: list[Target] | None = None
         self._table = gui.add_html("")
@@ -75,7 +75,7 @@ class TrialsPanel:
                 return
             try:
                 if now.log:
-                    self._targets = self._targets or source_targets(self._desk.sources(), road.origin)
+                    self._targets = self._targets or source_targets(self._workspace.sources(), road.origin)
                     trial = trial._replace(score=score(road.surface, self._targets, self._rasterizer))
             finally:
                 self._state.set_item("trials", road.fusion_settings, trial)

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
-from roadvggt.errors import CancelledError, RoadError
-from roadvggt.render.paths import CameraPath
+from roadvggt.core.errors import CancelledError, RoadError
+from roadvggt.maps.camera_path import CameraPath
 from roadvggt_view.actions import at_once
-from roadvggt_view.desk import unused_path
 from roadvggt_view.panels.files import PathField, Typed
 from roadvggt_view.panels.film import FilmPanel, PathChoice
+from roadvggt_view.scene_workspace import unused_path
 from roadvggt_view.session import Session
 from roadvggt_view.state import Snapshot, State, VideoJob
 
@@ -54,7 +54,7 @@ class VideoPanel:
     def _start(self, path: CameraPath, size: tuple[int, int], pressed: Snapshot, file: Path) -> str:
         from roadvggt.export.video import write_video
 
-        with self._session.desk.working(pressed.wanted) as work:
+        with self._session.workspace.working(pressed.wanted) as work:
             write = partial(write_video, work.rasters.surface, path, file, size, layer=pressed.style.layer)
         cancel = Event()
         job = VideoJob(Thread(target=_render, args=(self._state, write, file, cancel)), cancel)

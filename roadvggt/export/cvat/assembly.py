@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.export.cvat.handover import Piece
 from roadvggt.vectors.feature import AREAS, LINES, Points, as_points, single_parts
 

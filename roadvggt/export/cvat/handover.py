@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from roadvggt.fusion.rows import BLOCK
+from roadvggt.maps.files import HANDOVERS
 from roadvggt.vectors.feature import AREAS, LINES, Feature, Kind
-from roadvggt.vectors.history import HANDOVERS
 
 Tile = tuple[int, int]
 """How many tiles east and north of the world's origin."""

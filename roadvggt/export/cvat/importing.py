@@ -5,17 +5,18 @@ from typing import get_args
 
 import msgspec
 
-from roadvggt.errors import MassDeletionError, RoadError
+from roadvggt.core.errors import MassDeletionError, RoadError
+from roadvggt.core.files import read_json
+from roadvggt.core.settings import Conflicts, Deletions
 from roadvggt.export.cvat.merger import ImportReport, Merger
 from roadvggt.export.cvat.read import Task, read_task
 from roadvggt.export.cvat.tracking import Tracked, as_exported, track
-from roadvggt.logs.files import read_json
-from roadvggt.maps.workspace import Workspace
+from roadvggt.maps.files import HANDOVERS
+from roadvggt.pipeline.workspace import Workspace
 from roadvggt.runtime.atomic import write_bytes_atomically
-from roadvggt.settings import Conflicts, Deletions
 from roadvggt.vectors.edits import Edit
 from roadvggt.vectors.feature import new_id
-from roadvggt.vectors.history import HANDOVERS, Step, steps_in_force
+from roadvggt.vectors.history import Step, steps_in_force
 
 _FEW_DELETIONS, _MANY_DELETIONS = 3, 20
 _MASS_SHARE = 0.25

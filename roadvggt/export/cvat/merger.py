@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import shapely
 
+from roadvggt.core.settings import Conflicts, Deletions
 from roadvggt.export.cvat.handover import Handover
 from roadvggt.export.cvat.tracking import Tracked
-from roadvggt.maps.workspace import Workspace
-from roadvggt.settings import Conflicts, Deletions
+from roadvggt.pipeline.workspace import Workspace
 from roadvggt.vectors.anchors import Anchors
 from roadvggt.vectors.claims import Claim, Proposals, is_same_thing
 from roadvggt.vectors.edits import Edit, edits_between

@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
+from roadvggt.core.files import read_json
 from roadvggt.export.cvat.handover import ATTRIBUTES, TILE_PX, Handover, Piece, Tile, cvat_type, handover_file
-from roadvggt.logs.files import read_json
 from roadvggt.vectors.feature import KINDS, SPOTS, fewest_points
 
 _MAX_XML_BYTES = 200 << 20

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import shapely
 
-from roadvggt.errors import RoadError
+from roadvggt.core.errors import RoadError
 from roadvggt.export.cvat.assembly import ROUNDING_PX, Heights, assembled, connected_groups
 from roadvggt.export.cvat.handover import ATTRIBUTES, OFF_THE_TILES, Handover, Piece
 from roadvggt.export.cvat.pairing import Earlier, Group, Pair, attach, distance_m, pair

@@ -8,13 +8,12 @@ from xml.etree import ElementTree
 import msgspec
 import numpy as np
 
-from roadvggt.classes import NAMES
-from roadvggt.device import in_threads
+from roadvggt.core.classes import NAMES
+from roadvggt.core.pictures import write_picture
 from roadvggt.export.cvat.handover import ATTRIBUTES, BLOCKS_PER_TILE, TILE_PX, Handover, Tile, cvat_type, handover_file
 from roadvggt.fusion.rows import BLOCK
-from roadvggt.maps.workspace import Workspace
-from roadvggt.pictures import write_picture
-from roadvggt.render.rasters import Rasters
+from roadvggt.maps.rasters import Rasters
+from roadvggt.pipeline.workspace import Workspace
 from roadvggt.runtime.atomic import write_bytes_atomically
 from roadvggt.runtime.destinations import new_folder
 from roadvggt.vectors.feature import KINDS, new_id
@@ -36,7 +35,7 @@ def write_cvat(work: Workspace, out: Path) -> None:
         names = {(x, y): f"{number:06}-{export_id}_{x}_{y}.png" for number, (x, y) in enumerate(tiles)}
 
         (folder / "images").mkdir()
-        in_threads(partial(_write_tile, rasters, folder / "images"), names.items())
+        rasters.surface.runtime.threads.map(partial(_write_tile, rasters, folder / "images"), names.items())
         _pre_labels(handover, names).write(folder / "annotations.xml", "utf-8", xml_declaration=True)
         (folder / "labels.json").write_text(json.dumps(_labels(), indent=1))
         record = handover_file(work.folder, export_id)

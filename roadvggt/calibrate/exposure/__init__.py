@@ -1,0 +1,1 @@
+"""Making views of one spot agree in colour."""

@@ -1,0 +1,1 @@
+"""Refining poses: levelling on the ground's heights, then aligning views on its texture."""

@@ -1,0 +1,1 @@
+"""Scoring a map against photos and LiDAR."""

@@ -1,0 +1,1 @@
+"""Where the ground is, and what each photo shows of it."""

@@ -1,0 +1,1 @@
+"""Where points on the ground come from. Each source follows `protocol.GroundSource`."""

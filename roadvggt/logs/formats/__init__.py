@@ -1,0 +1,1 @@
+"""One file for each log format, with what several of them share."""

@@ -1,0 +1,66 @@
+"""Telling one drive from another, wherever its log is kept and whichever of its frames a map uses."""
+
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+Likeness = Literal["same", "different", "unsure"]
+Track = list[tuple[float, float, float]]
+"""Each frame's time in seconds, and its x and y in the world."""
+MERGED = "merged"
+"""The format of a drive that is several maps joined."""
+
+_CORRECTED_M = 50.0  # as far as a better solution of the same GPS track moves it
+_REFINED_M = 5.0  # as far as our own refinement moves a logged pose
+_UNCHANGED_M = 0.01
+_CALENDAR_S = 1e6  # smaller times count from the start of a recording, and say nothing of which one it is
+
+
+class DriveIdentity(msgspec.Struct, frozen=True):
+    """What a map remembers of its whole log, to know it again."""
+
+    path: str
+    format: str
+    scene: str
+    track: Annotated[Track, msgspec.Meta(min_length=1)]
+    pictures: list[str] = []
+    """The SHA-256 of a few pictures' files."""
+
+    def compare(self, other: "DriveIdentity") -> Likeness:
+        """Names and times are not enough: many logs are called `log`, and count from 0."""
+        same_log = (self.path, self.scene) == (other.path, other.scene)
+        if MERGED in (self.format, other.format) and not same_log:
+            return "different"
+        apart_m = np.r_[_distances_m(self, other), _distances_m(other, self)]
+        if not len(apart_m):
+            return "different"
+
+        if self.track[0][0] > _CALENDAR_S and apart_m.max() < _REFINED_M:  # the same place at the same moment
+            return "same"
+        if set(self.pictures) & set(other.pictures):
+            return "same" if same_log or np.median(apart_m) < _CORRECTED_M else "different"
+        if self.pictures and other.pictures:  # with the very same poses, they may only have been blurred or saved again
+            return "unsure" if apart_m.max() < _UNCHANGED_M else "different"
+
+        if same_log:
+            return "same" if np.median(apart_m) < _CORRECTED_M else "unsure"
+        if np.median(apart_m) > _CORRECTED_M:
+            return "different"
+        return "same" if self.scene == other.scene and apart_m.max() < _REFINED_M else "unsure"
+
+
+def track_of(times_s: list[float], trajectory: ArrayLike) -> Track:
+    """`trajectory` is [N,4,4]: each frame's world_from_ego."""
+    positions = np.reshape(trajectory, (-1, 4, 4))[:, :2, 3]
+    return [(time, x, y) for time, x, y in np.c_[times_s, positions].tolist()]
+
+
+def _distances_m(one: DriveIdentity, other: DriveIdentity) -> np.ndarray:
+    """[N] how far each frame of one drive is from where the other was then, while both were recording."""
+    times, x, y = np.array(one.track).T
+    other_times, other_x, other_y = np.array(sorted(other.track)).T
+    east = x - np.interp(times, other_times, other_x)
+    north = y - np.interp(times, other_times, other_y)
+    return np.hypot(east, north)[(times >= other_times[0]) & (times <= other_times[-1])]

@@ -1,0 +1,104 @@
+"""What the stages pass to one another: a drive as it was logged, and then what has been solved for it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from roadvggt.calibrate.exposure.consensus import Consensus
+from roadvggt.core.errors import RoadError
+from roadvggt.core.poses import Origin, local_from_world
+from roadvggt.core.settings import PredictionSettings
+from roadvggt.fusion.dense import MAX_VIEWS
+from roadvggt.geometry.ground import Ground
+from roadvggt.geometry.sources.lidar import LidarGround, LidarReturns
+from roadvggt.geometry.sources.omnivggt import OmniVggtGround
+from roadvggt.geometry.sources.plane import PlaneGround
+from roadvggt.geometry.sources.protocol import GroundSource
+from roadvggt.logs.log import Frame, Log
+from roadvggt.pipeline.models import Models
+from roadvggt.runtime.context import Runtime
+from roadvggt.semantics.atlas import LabelAtlas
+
+_ORIGIN_STEP_M = 100
+"""The local origin is a round number, which users can add in their heads."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Drive:
+    """What every stage is given. From here on, all poses and points are relative to `origin`."""
+
+    log: Log
+    settings: PredictionSettings
+    models: Models
+    runtime: Runtime
+    origin: Origin
+    logged_frames: list[Frame]
+    """With the log's own poses."""
+    lidar: LidarReturns
+    ground_source: GroundSource
+    withheld: frozenset[int]
+    """The indices of frames that are posed, but add nothing to the ground or the map, so that they can test it."""
+
+
+class UsedView(NamedTuple):
+    """A picture that could be read. Stages know it by its number, which is its place among all of them."""
+
+    frame_index: int
+    id: str
+    camera: str
+    size: tuple[int, int]
+    """Its width and height."""
+
+    def pose_in(self, frames: list[Frame]) -> np.ndarray:
+        """[4,4] its world_from_camera among these frames."""
+        return frames[self.frame_index].view(self.id).world_from_camera
+
+
+class Geometry(NamedTuple):
+    """Poses, and the ground that was fitted under them."""
+
+    frames: list[Frame]
+    ground: Ground
+
+
+class Appearance(NamedTuple):
+    """What makes the views agree in colour."""
+
+    log_gains: np.ndarray
+    """[views,3] to add to each view's log colours."""
+    consensus: Consensus
+
+
+Atlases = dict[int, LabelAtlas]
+"""The tidied classes of each stretch of ground that has any."""
+
+
+def open_drive(
+    log: Log, settings: PredictionSettings, models: Models, runtime: Runtime, withheld: frozenset[int] = frozenset()
+) -> Drive:
+    """Move a log to a local origin, and choose where its ground comes from. Nothing is read yet."""
+    if len(log.views) > MAX_VIEWS:
+        raise RoadError(f"{log.root}: {len(log.views):,} pictures is over the limit of {MAX_VIEWS:,}. Use --frames.")
+    rounded = _ORIGIN_STEP_M * np.round(log.frames[0].position / _ORIGIN_STEP_M)
+    x, y, z = (rounded + 0.0).tolist()  # adding 0 turns -0 into 0
+    origin = (x, y, z)
+    frames = [frame.moved(local_from_world(origin)) for frame in log.frames]
+    lidar = LidarReturns(frames, runtime.report)
+    return Drive(
+        log=log,
+        settings=settings,
+        models=models,
+        runtime=runtime,
+        origin=origin,
+        logged_frames=frames,
+        lidar=lidar,
+        ground_source=_choose_ground_source(frames, lidar, models, runtime),
+        withheld=withheld,
+    )
+
+
+def _choose_ground_source(frames: list[Frame], lidar: LidarReturns, models: Models, runtime: Runtime) -> GroundSource:
+    if models.omnivggt_weights:
+        return OmniVggtGround(models.omnivggt_weights, lidar, runtime)
+    return LidarGround(frames, lidar, otherwise=PlaneGround(len(frames), runtime.report))
