@@ -12,11 +12,16 @@ from roadvggt.runtime.progress import Progress
 if TYPE_CHECKING:
     from roadvggt.runtime.context import Runtime
 
+_OBJECTS_PER_COLLECTION = 50_000
+"""At its default, Python's garbage collector takes a fifth of the time that imports do."""
+_INTERRUPTED_STATUS = 130
+"""What shells expect of a program that Ctrl-C stopped."""
+
 
 @contextmanager
 def as_command() -> Iterator[None]:
     """Errors end the process with one message."""
-    gc.set_threshold(50_000)  # at its default, Python's collector takes a fifth of the time that imports do
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         yield
     except RoadError as error:
@@ -25,11 +30,12 @@ def as_command() -> Iterator[None]:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(_INTERRUPTED_STATUS)
 
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
+    """A progress callback that shows a bar for each stage."""
     from rich import progress
     from rich.console import Console
 

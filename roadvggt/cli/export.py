@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class OnMap:
+    """The option that all commands on a saved map share."""
+
     map: Path
     """A map folder."""
 

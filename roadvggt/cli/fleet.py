@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tyro.conf import OmitArgPrefixes
 
 from roadvggt.cli.console import command_runtime, progress_bars
 from roadvggt.core.errors import RoadError
 from roadvggt.core.settings import FusionSettings, PredictionSettings
+
+if TYPE_CHECKING:
+    from roadvggt.fleet.registration import Registration
+
+_CM_PER_M = 100
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Merge:
     """Join maps that share a world frame into one."""
 
     map: tuple[Path, ...]
-    """The first stays where it is, and gives its grid and exposure."""
+    """The map folders. The others are laid on the first, which gives the grid and the exposure."""
     out: Path
     """A new folder."""
 
@@ -64,13 +70,21 @@ class Merge:
         with command_runtime() as runtime:
             fits = merge(list(self.map), self.out, runtime)
         for folder, fit in fits.items():
-            if not fit.overlap_m2:
-                print(f"{folder}: overlaps no other map, and stays where its CRS puts it.")
-                continue
-            moved = f"{100 * fit.shift_m:.1f} cm, {fit.yaw_deg:+.2f} degrees and {100 * fit.lift_m:+.1f} cm in height"
-            left = f"{100 * fit.residual_m:.1f} cm, {100 * fit.height_residual_m:.1f} cm in height, "
-            left += f"{fit.exposure_residual:.1%} in brightness"
-            print(
-                f"{folder}: overlaps on {fit.overlap_m2:,.0f} square metres. "
-                f"Moved by {moved}, gain {fit.gains.mean():.2f}. Residuals: {left}."
-            )
+            print(f"{folder}: {_describe(fit)}")
+
+
+def _describe(fit: "Registration") -> str:
+    """How a map was laid on the others."""
+    if not fit.overlap_m2:
+        return "overlaps no other map, and stays where its CRS puts it."
+    shift_cm = _CM_PER_M * fit.shift_m
+    lift_cm = _CM_PER_M * fit.lift_m
+    residual_cm = _CM_PER_M * fit.residual_m
+    height_residual_cm = _CM_PER_M * fit.height_residual_m
+    return (
+        f"overlaps on {fit.overlap_m2:,.0f} square metres. "
+        f"Moved by {shift_cm:.1f} cm, {fit.yaw_deg:+.2f} degrees and {lift_cm:+.1f} cm in height, "
+        f"gain {fit.gains.mean():.2f}. "
+        f"Residuals: {residual_cm:.1f} cm, {height_residual_cm:.1f} cm in height, "
+        f"{fit.exposure_residual:.1%} in brightness."
+    )

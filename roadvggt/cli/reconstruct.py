@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions:
+    """The options that all commands on one scene of a log share."""
+
     log: Path
     """A nuScenes, KITTI, Waymo, Argoverse 2 or plain-folder log."""
     scene: str | None = None
@@ -49,9 +51,9 @@ class Reconstruct(LogOptions):
 
         aside = check_destination(self.out, identify_drive(log), self.overwrite)
         with command_runtime() as runtime:
-            dense = predict(log, self.prediction, runtime)
+            reconstruction = predict(log, self.prediction, runtime)
             runtime.progress("Fusing and saving", 0, 2)
-            road = dense.fuse(self.fusion)
+            road = reconstruction.fuse(self.fusion)
             runtime.progress("Fusing and saving", 1, 2)
             road.save(self.out, overwrite=self.overwrite)
             runtime.progress("Fusing and saving", 2, 2)

@@ -38,6 +38,7 @@ def _letters(name: str) -> str:
 
 
 def _vistas_id_table() -> np.ndarray:
+    """[256], for any byte of a label file."""
     table = np.full(256, NONE, np.uint8)
     for class_id, road_class in enumerate(_PICTURE_CLASSES):
         table[list(road_class.vistas)] = class_id

@@ -1,7 +1,7 @@
 """Flat Gaussians: the vocabulary that prediction, fusion and rendering share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -17,10 +17,16 @@ _SHAPES = {
     "labels": (),
     "confidences": (),
 }
+"""Each field's shape for one Gaussian."""
+_SHAPES_3D = _SHAPES | {"scales": (3,)}
+_TINY = 1e-12
+"""Keeps a square root and an arctangent, and their gradients, finite."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Gaussians:
+    """N Gaussians, each with a class and a confidence."""
+
     means: torch.Tensor
     """[N,3] metres."""
     colors: torch.Tensor
@@ -37,66 +43,103 @@ class Gaussians:
     """[N] logits."""
 
     def __post_init__(self) -> None:
-        for name, shape in _SHAPES.items():
-            found, expected = tuple(getattr(self, name).shape), (len(self.means), *shape)
-            if found != expected and (name, found) != ("scales", (len(self.means), 3)):
+        count = len(self.means)
+        for name in _SHAPES:
+            found = tuple(getattr(self, name).shape)
+            expected = (count, *_SHAPES[name])
+            if found not in (expected, (count, *_SHAPES_3D[name])):
                 raise RoadError(f"Gaussians.{name} has shape {found}, where {expected} is expected.")
 
     @property
+    def is_flat(self) -> bool:
+        return self.scales.shape[1] == 2
+
+    @property
     def scales_3d(self) -> torch.Tensor:
+        """[N,3], with a thickness of 0 for flat Gaussians."""
         return torch.nn.functional.pad(self.scales, (0, 3 - self.scales.shape[1]))
 
     def __len__(self) -> int:
         return len(self.means)
 
     def __getitem__(self, index: torch.Tensor | slice) -> "Gaussians":
+        """By a slice, an [N] mask or [K] indices."""
         if isinstance(index, torch.Tensor) and index.dtype == torch.bool:
-            index = index.nonzero()[:, 0]
-        return Gaussians(**{f.name: getattr(self, f.name)[index] for f in fields(self)})
+            index = index.nonzero()[:, 0]  # once, and not for each field
+        return Gaussians(**{name: getattr(self, name)[index] for name in _SHAPES})
 
     def to(self, device: torch.device | str) -> "Gaussians":
-        return Gaussians(**{f.name: getattr(self, f.name).to(device) for f in fields(self)})
+        return Gaussians(**{name: getattr(self, name).to(device) for name in _SHAPES})
 
 
 def collect_gaussians(parts: Iterable[Gaussians], room: int = 0) -> Gaussians:
-    """Gaussians on the CPU, joined as they come and stored by column.
+    """Join Gaussians on the CPU as they come. They are stored by column, as fusion gives them.
 
-    `room` is a guess at their number. What is not used of it is never touched.
+    `room` is a guess at their number. Twice that is set aside, since memory that is never touched costs nothing.
     """
-    shapes, end, flat = _SHAPES | {"scales": (3,)}, 0, True
-    columns = {name: np.zeros((*shape, 2 * room), "u1" if name == "labels" else "f4") for name, shape in shapes.items()}
+    columns = _empty_columns(2 * room)
+    count = 0
+    are_flat = True
     for part in parts:
-        if end + len(part) > len(columns["labels"]):
-            spare = end + 2 * len(part)
-            columns = {
-                name: np.pad(c[..., :end], [(0, 0)] * (c.ndim - 1) + [(0, spare)]) for name, c in columns.items()
-            }
+        end = count + len(part)
+        if end > len(columns["labels"]):
+            filled = columns
+            columns = _empty_columns(2 * end)
+            for name, column in columns.items():
+                column[..., :count] = filled[name][..., :count]
         for name, column in columns.items():
-            new = getattr(part, name).numpy().T
-            column[..., end : end + len(part)][: len(new)] = new
-        end, flat = end + len(part), flat and part.scales.shape[1] == 2
-    columns["scales"] = columns["scales"][: 2 if flat else 3]
-    return Gaussians(**{name: torch.from_numpy(column[..., :end].T) for name, column in columns.items()})
+            values = getattr(part, name).numpy().T
+            column[..., count:end][: len(values)] = values  # flat Gaussians fill two of the three scales
+        count = end
+        are_flat = are_flat and part.is_flat
+    if are_flat:
+        columns["scales"] = columns["scales"][:2]
+    return Gaussians(**{name: torch.from_numpy(column[..., :count].T) for name, column in columns.items()})
+
+
+def _empty_columns(size: int) -> dict[str, np.ndarray]:
+    """[...,size] zeros for each field."""
+    return {
+        name: np.zeros((*shape, size), np.uint8 if name == "labels" else np.float32)
+        for name, shape in _SHAPES_3D.items()
+    }
 
 
 def orientations(quats: torch.Tensor) -> torch.Tensor:
-    """Rotations as [N,4] numbers that can be averaged: the upward normal's x and y, and cos and sin of twice the twist.
+    """[N,4] wxyz rotations as [N,4] numbers that can be averaged.
 
-    A flat Gaussian is unchanged by q -> -q and by a half turn about any of its axes, and so are these numbers.
+    They are the upward normal's x and y, and the cosine and sine of twice the twist about it. A flat Gaussian is
+    unchanged by q -> -q and by a half turn about any of its axes, and so are these numbers.
     """
     w, x, y, z = torch.nn.functional.normalize(quats, dim=1).unbind(1)
-    down = w * w + z * z < 0.5
-    w, x, y, z = (torch.where(down, a, b) for a, b in ((-x, w), (w, x), (z, y), (-y, z)))
+    faces_down = w * w + z * z < 0.5
+    turned_over = (-x, w, z, -y)  # by half a turn about its own x axis
+    w, x, y, z = (torch.where(faces_down, new, old) for new, old in zip(turned_over, (w, x, y, z), strict=True))
+
+    normal_x = 2 * (x * z + w * y)
+    normal_y = 2 * (y * z - w * x)
     upright = w * w + z * z
-    cos, sin = (w * w - z * z) / upright, 2 * w * z / upright
-    return torch.stack([2 * (x * z + w * y), 2 * (y * z - w * x), cos * cos - sin * sin, 2 * cos * sin], 1)
+    twist_cos = (w * w - z * z) / upright
+    twist_sin = 2 * w * z / upright
+    double_cos = twist_cos * twist_cos - twist_sin * twist_sin
+    double_sin = 2 * twist_cos * twist_sin
+    return torch.stack([normal_x, normal_y, double_cos, double_sin], 1)
 
 
 def quaternions(orientation: torch.Tensor) -> torch.Tensor:
-    """The inverse of `orientations`, for their weighted means too."""
-    nx, ny, cos, sin = orientation.T
-    swing = ((1 + (1 - nx * nx - ny * ny).clamp_min(1e-12).sqrt()) / 2).sqrt()
-    x, y = -ny / (2 * swing), nx / (2 * swing)
-    half = torch.atan2(sin, cos + 1e-12) / 4
-    w, z = half.cos(), half.sin()
-    return torch.stack([swing * w, x * w + y * z, y * w - x * z, swing * z]).T
+    """[N,4] wxyz of [N,4] `orientations`, or of their weighted means: a twist about z, then a swing to the normal."""
+    normal_x, normal_y, double_cos, double_sin = orientation.T
+    normal_z = (1 - normal_x * normal_x - normal_y * normal_y).clamp_min(_TINY).sqrt()
+    swing_w = ((1 + normal_z) / 2).sqrt()
+    swing_x = -normal_y / (2 * swing_w)
+    swing_y = normal_x / (2 * swing_w)
+
+    half_twist = torch.atan2(double_sin, double_cos + _TINY) / 4
+    twist_w = half_twist.cos()
+    twist_z = half_twist.sin()
+
+    w = swing_w * twist_w
+    x = swing_x * twist_w + swing_y * twist_z
+    y = swing_y * twist_w - swing_x * twist_z
+    z = swing_w * twist_z
+    return torch.stack([w, x, y, z]).T

@@ -1,4 +1,4 @@
-"""Reading picture files."""
+"""Reading and writing picture files."""
 
 import io
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ MAX_PIXELS = 50_000_000
 
 
 @contextmanager
-def _opened(path: Path | str, content: bytes | None = None) -> Iterator[Image.Image]:
+def _open_picture(path: Path | str, content: bytes | None = None) -> Iterator[Image.Image]:
     try:
         with Image.open(path if content is None else io.BytesIO(content), formats=("PNG", "JPEG")) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -28,23 +28,25 @@ def _opened(path: Path | str, content: bytes | None = None) -> Iterator[Image.Im
 
 def read_size(path: Path | str, content: bytes | None = None) -> tuple[int, int]:
     """Width and height, from the header alone."""
-    with _opened(path, content) as image:
+    with _open_picture(path, content) as image:
         return image.size
 
 
 def read_rgb(path: Path | str, content: bytes | None = None) -> np.ndarray:
     """A photo as [H,W,3] uint8. With `content`, `path` only names it in errors."""
-    with _opened(path, content) as image:
+    with _open_picture(path, content) as image:
         if image.mode == "I;16":  # Pillow's own conversion clips 16-bit grey to white
-            return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+            high_bytes = (np.asarray(image) // 256).astype(np.uint8)
+            return cv2.cvtColor(high_bytes, cv2.COLOR_GRAY2RGB)
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def read_ids(path: Path) -> np.ndarray:
     """A picture of class ids as [H,W] uint8."""
-    with _opened(path) as image:
+    with _open_picture(path) as image:
         ids = np.array(image)
-    if ids.ndim == 3 and (ids[..., :3] == ids[..., :1]).all():
+    is_grey_in_rgb = ids.ndim == 3 and (ids[..., :3] == ids[..., :1]).all()
+    if is_grey_in_rgb:
         ids = ids[..., 0]
     if ids.ndim != 2 or ids.max() > 255:
         raise RoadError(f"{path}: a label picture holds one class id (0 to 255) per pixel, not colours.")
@@ -54,11 +56,13 @@ def read_ids(path: Path) -> np.ndarray:
 def write_picture(path: Path, picture: np.ndarray, ending: str | None = None) -> None:
     """Write [H,W,3] RGB or [H,W] ids, in the format that `ending` or the path names."""
     pixels = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
-    path.write_bytes(cv2.imencode(ending or path.suffix, pixels)[1].data)  # NumPy's `tofile` can miss a full disk
+    _, encoded = cv2.imencode(ending or path.suffix, pixels)
+    path.write_bytes(encoded.data)  # NumPy's `tofile` can miss a full disk
 
 
 def read_depth(path: Path) -> np.ndarray:
-    with _opened(path) as image:
+    """[H,W] uint16, in the unit that its rig names."""
+    with _open_picture(path) as image:
         if image.mode != "I;16":
             raise RoadError(f"{path}: a depth map is a 16-bit grey PNG.")
         return np.array(image)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 from roadvggt.core.class_table import MAP_CLASSES
 from roadvggt.core.errors import RoadError
 
-MIN_RESOLUTION_M, MAX_RESOLUTION_M = 0.02, 0.5
+MIN_RESOLUTION_M = 0.02
+MAX_RESOLUTION_M = 0.5
 Correction = Literal["level", "pool", "align", "kerbs", "exposure", "consensus", "tidy", "vote"]
 if TYPE_CHECKING:
     FineClass = str
@@ -19,14 +20,15 @@ Deletions = Literal["check", "apply", "skip"]
 
 
 def _check_choice(settings: object, name: str) -> None:
-    choices, value = get_args(type(settings).__annotations__[name]), getattr(settings, name)
+    choices = get_args(type(settings).__annotations__[name])
+    value = getattr(settings, name)
     if value not in choices:
         raise RoadError(f"{name} is one of {', '.join(choices)}; got {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FusionSettings:
-    """Changing these needs a new fusion, but no new prediction."""
+    """How dense Gaussians are fused. Changing these needs a new fusion, but no new prediction."""
 
     resolution: float = 0.05
     """The side of a grid cell in metres, from 0.02 to 0.5."""
@@ -57,7 +59,7 @@ class FusionSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class PredictionSettings:
-    """These decide the dense predictions, and so the cache."""
+    """How dense Gaussians are predicted. Changing these needs a new prediction."""
 
     frames: str = ":"
     """The frames to use, as A:B: from A up to but not including B, counted from 0."""
@@ -99,6 +101,7 @@ class PredictionSettings:
             object.__setattr__(self, "backbone", "omnivggt")
 
     def uses(self, correction: Correction) -> bool:
+        """Whether a correction is to be made."""
         return self.preset != "paper" and correction not in self.without
 
     def frame_slice(self) -> slice:
@@ -113,8 +116,14 @@ def as_flags(settings: FusionSettings | PredictionSettings) -> list[str]:
     """The command-line words that give these settings."""
     words = []
     for field in fields(settings):
-        flag, value = field.name.replace("_", "-"), getattr(settings, field.name)
-        if value != field.default:
-            values = [] if isinstance(value, bool) else value if isinstance(value, tuple) else [value]
-            words += [f"--no-{flag}" if value is False else f"--{flag}", *map(str, values)]
+        flag = field.name.replace("_", "-")
+        value = getattr(settings, field.name)
+        if value == field.default:
+            continue
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, tuple):
+            words += [f"--{flag}", *map(str, value)]
+        else:
+            words += [f"--{flag}", str(value)]
     return words

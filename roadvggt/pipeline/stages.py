@@ -123,6 +123,7 @@ def _ground_with_kerbs(drive: Drive, views: Views, frames: list[Frame]) -> Groun
     """Fitted now, with the road and what lies beside it kept apart where the pictures show the road's edge."""
 
     def find_road(frame_indices: list[int], field: HeightField) -> np.ndarray | None:
+        """[x,y] which cells of the field these frames' pictures show to be road."""
         per_view = _sample_cells(drive, views, frames, frame_indices, field)
         return road_cells(list(per_view.values()), field) if per_view else None
 

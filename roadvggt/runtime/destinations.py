@@ -17,6 +17,8 @@ MAKER = "Made by RoadVGGT"
 
 @dataclass(frozen=True)
 class FileFormat:
+    """A kind of file that we export, and how to know one of ours."""
+
     name: str
     endings: tuple[str, ...]
     """The first is the usual one."""

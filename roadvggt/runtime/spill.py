@@ -42,7 +42,7 @@ class SpillBudget:
 
 
 class SpillStore:
-    """The first arrays stay in memory. The rest go to an unnamed file, which lives as long as any of them is wanted."""
+    """A store of arrays. The first stay in memory; the rest go to an unnamed file that lasts while any is wanted."""
 
     def __init__(self, budget: SpillBudget, cache: Cache) -> None:
         self._budget = budget
@@ -72,10 +72,11 @@ class SpillStore:
         return partial(self._read, start, array.shape, array.dtype)
 
     def _held(self, array: np.ndarray) -> np.ndarray:
-        """A method, so that the store keeps its share of the budget for as long as the array is wanted."""
+        """Of any shape. A method, so that the store keeps its share of the budget while the array is wanted."""
         return array
 
     def _read(self, start: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """An array of any shape, from its place in the file."""
         array = np.empty(shape, dtype)
         with self._lock:
             self._file.seek(start)

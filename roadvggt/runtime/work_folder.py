@@ -10,6 +10,7 @@ from typing import Self
 from filelock import FileLock
 
 _PREFIX = ".roadvggt-part-"
+_NAME_BYTES = 6
 
 
 class WorkFolder:
@@ -21,7 +22,7 @@ class WorkFolder:
 
     def __init__(self, parent: Path) -> None:
         remove_abandoned(parent)
-        self.path = parent / f"{_PREFIX}{secrets.token_hex(6)}"
+        self.path = parent / f"{_PREFIX}{secrets.token_hex(_NAME_BYTES)}"
         lock = _lock_of(self.path)
         lock.acquire()
         self.close = weakref.finalize(self, _remove, self.path, lock)
