@@ -1,4 +1,8 @@
-"""Dense Gaussians to a compact surface."""
+"""Grid fusion: many dense Gaussians become one for each cell and group.
+
+`rule.py` says which classes are fused together. `reduction.py` applies it in torch, and `tiles.py` in compiled kernels
+on the CPU. `finishing.py` makes a map's `Surface` of the result.
+"""
 
 import math
 
@@ -10,6 +14,9 @@ from roadvggt.fusion.rows import packed
 from roadvggt.fusion.rule import Rule
 from roadvggt.fusion.sums import sums_of
 from roadvggt.runtime.context import Runtime, default_runtime
+
+_MIN_RESOLUTION_M = 0.0001
+"""A tile's cells are numbered in one integer, so they cannot be arbitrarily many."""
 
 
 def fuse(
@@ -25,12 +32,16 @@ def fuse(
     Gaussians are fused on their own device, with gradients. A cache is fused by the CPU's tile kernel, and
     remembers its last resolution, so that a change of grouping alone is quicker still.
     """
-    if not 1e-4 <= resolution < math.inf:
-        raise RoadError(f"The resolution is in metres, from 0.0001 up; got {resolution}.")
+    if not _MIN_RESOLUTION_M <= resolution < math.inf:
+        raise RoadError(f"The resolution is in metres, from {_MIN_RESOLUTION_M} up; got {resolution}.")
     rule = Rule(category_grouping=category_grouping, junction_protection=junction_protection)
+
     if isinstance(dense, DenseCache):
         sums = sums_of(dense, resolution, rule.deck_gap_m)
         threads = (runtime or default_runtime()).threads
-        return collect_gaussians(sums.grouped(rule, lambda _, rows: rows.gaussians(), threads), sums.size)
-    dense = ground_only(dense)
-    return grouped(dense_rows(packed(dense), dense.confidences.float(), dense.labels, resolution), rule).gaussians()
+        blocks = sums.map_blocks(rule, lambda _, rows: rows.gaussians(), threads)
+        return collect_gaussians(blocks, sums.size)
+
+    ground = ground_only(dense)
+    rows = dense_rows(packed(ground), ground.confidences.float(), ground.labels, resolution)
+    return grouped(rows, rule).gaussians()

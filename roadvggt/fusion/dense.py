@@ -1,70 +1,38 @@
-"""Dense predictions, bucketed in world-anchored tiles, in memory or on disk."""
+"""The cache of dense Gaussians: records in square tiles, in memory or on disk."""
 
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from roadvggt.core.classes import NONE
-from roadvggt.core.columns import COLUMNS, MEAN, TRUST
+from roadvggt.core.classes import NAMES, NONE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.gaussians import Gaussians
 from roadvggt.core.grid import cell_keys, key_cells, run_starts
+from roadvggt.fusion.records import COMPACT, CORRECTION, as_bytes, encode_records, join_records
 from roadvggt.fusion.rows import packed
-from roadvggt.fusion.rule import CLASSES
 
 TILE_M = 4.0
-_STRIPS_PER_M = 4
+"""The side of a tile. Tiles are summed one at a time, so that the sums stay in the processor's cache."""
 MAX_VIEWS = 1 << 16
+"""A record names its view in 16 bits."""
 
-
-def _record(logit: str, attribute: str, attributes: int) -> np.dtype:
-    fields = [("position", "f4", 3), ("attributes", attribute, attributes), ("logit", logit), ("source", "u2")]
-    return np.dtype([*fields, ("label", "u1")], align=True)
-
-
-# 64 and 32 bytes. Exact records are users' Gaussians, which have no trust figures.
-EXACT, COMPACT = _record("f4", "f4", TRUST.start - MEAN.stop), _record("i2", "u1", COLUMNS - MEAN.stop)
-# A compact attribute is _STEP * byte + _OFFSET. Colours have room above 1, as their view's gain is applied later.
-_STEP = np.array([*[1 / 204] * 3, 1 / 255, *[1 / 2000] * 3, *[1 / 127] * 4, 1, 1 / 1000, 1 / 500], np.float32)
-_OFFSET = np.array([*[0] * 7, *[-1] * 4, *[0] * 3], np.float32)
-_LOGIT_STEP = 1 / 256
-
-
-def encode_records(
-    values: np.ndarray, logits: np.ndarray, labels: np.ndarray, view: int = 0, *, compact: bool
-) -> np.ndarray:
-    """Dense Gaussians as the cache holds them."""
-    out = np.zeros(len(values), COMPACT if compact else EXACT)
-    attributes = values[:, MEAN.stop :]
-    out["attributes"] = (
-        np.clip((attributes - _OFFSET) / _STEP + 0.5, 0, 255).astype(np.uint8)
-        if compact
-        else values[:, MEAN.stop : TRUST.start]
-    )
-    out["logit"] = np.rint(logits / _LOGIT_STEP).clip(-32767, 32767) if compact else logits
-    out["position"], out["label"], out["source"] = values[:, MEAN], labels, view
-    return out
-
-
-def concatenated(parts: list[np.ndarray]) -> np.ndarray:
-    """Records joined as plain bytes. NumPy would copy them field by field, and drop their padding."""
-    return parts[0] if len(parts) == 1 else np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-
-
-def decoding(dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, float]:
-    """The steps and offsets that turn these records' attributes into values, and the step of their logits."""
-    return (_STEP, _OFFSET, _LOGIT_STEP) if dtype == COMPACT else (np.ones_like(_STEP), np.zeros_like(_OFFSET), 1)
+_TILE_REACH_M = 0.75 * TILE_M
+"""No point of a tile is further from its centre: half its diagonal, rounded up."""
+_PATCHES_PER_M = 4
+"""Within a tile, users' Gaussians are sorted by patches so small. Neighbours then add to sums that are in the cache."""
+_ENCODE_BATCH = 1 << 20
+"""Gaussians are encoded so many at a time, which bounds the temporary arrays."""
 
 
 def ground_only(dense: Gaussians) -> Gaussians:
     """The Gaussians that take part in fusion, checked."""
-    if len(dense) and not 0 <= int(dense.labels.min()) <= int(dense.labels.max()) < CLASSES:
-        raise RoadError(f"Gaussians.labels holds class ids outside 0 to {CLASSES - 1}.")
+    if len(dense) and (int(dense.labels.min()) < 0 or int(dense.labels.max()) >= len(NAMES)):
+        raise RoadError(f"Gaussians.labels holds class ids outside 0 to {len(NAMES) - 1}.")
     if (dense.labels == NONE).any():
         dense = dense[dense.labels != NONE]
     for name in ("means", "confidences"):
@@ -73,61 +41,108 @@ def ground_only(dense: Gaussians) -> Gaussians:
     return dense
 
 
+class TileIndex(NamedTuple):
+    """Where each tile's records are in a chunk. It is saved as the columns of one [T,3] array."""
+
+    keys: np.ndarray
+    """[T] int64, as `cell_keys` gives them."""
+    starts: np.ndarray
+    """[T] int64: each tile's first record."""
+    counts: np.ndarray
+    """[T] int64."""
+
+    def where(self, keep: np.ndarray) -> "TileIndex":
+        """Of the tiles that a [T] mask keeps."""
+        return TileIndex(self.keys[keep], self.starts[keep], self.counts[keep])
+
+
+class TilePiece(NamedTuple):
+    """The records that one chunk has of one tile."""
+
+    key: int
+    chunk: "Chunk"
+    start: int
+    size: int
+
+    def read(self) -> np.ndarray:
+        """[size] records."""
+        return self.chunk.read(self.start, self.size)
+
+
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Records, tile by tile."""
+    """A batch of dense Gaussians' records, sorted by tile."""
 
     source: np.ndarray | Path
-    tiles: np.ndarray
-    """[T,3] int64: a tile's key, its first record and its number of records."""
+    """[N] records, or a file of compact ones."""
+    tiles: TileIndex
 
     @classmethod
     def of(cls, parts: list[np.ndarray]) -> "Chunk":
-        unsorted = concatenated(parts) if parts else np.empty(0, COMPACT)
+        """Sort arrays of [N] records into one chunk in memory."""
+        unsorted = join_records(parts)
         keys = cell_keys(unsorted["position"][:, :2], TILE_M)
         order = np.argsort(keys, kind="stable")
+        records = as_bytes(unsorted).take(order).view(unsorted.dtype)
         keys = keys[order]
         starts = run_starts(keys)
-        whole = unsorted.view(f"V{unsorted.itemsize}")  # moved as plain bytes, which is several times faster
-        return cls(
-            whole.take(order).view(unsorted.dtype), np.c_[keys[starts], starts, np.diff(starts, append=len(keys))]
-        )
+        return cls(records, TileIndex(keys[starts], starts, counts=np.diff(starts, append=len(keys))))
 
     @classmethod
     def open(cls, path: Path) -> "Chunk":
-        chunk = cls(path, np.load(path.with_suffix(".npy")))
+        """Open a saved chunk. Its records stay on the disk."""
+        keys, starts, counts = np.load(path.with_suffix(".npy")).T
+        chunk = cls(path, TileIndex(keys, starts, counts))
         if path.stat().st_size != len(chunk) * COMPACT.itemsize:
             raise ValueError(f"{path} is damaged")
         return chunk
 
     @classmethod
     def saved(cls, parts: Iterable["Chunk"], path: Path) -> "Chunk":
-        """Chunks of compact records, as one on disk."""
-        tiles = DenseCache(tuple(parts)).tiles()
+        """Save chunks of compact records as one, and return it."""
+        tiles = pieces_by_tile(parts)
         with path.open("wb") as file:
-            file.writelines(chunk.read(start, n).data for own in tiles.values() for chunk, start, n in own)
-        counts = np.array([sum(count for _, _, count in own) for own in tiles.values()], np.int64)
-        index = np.c_[np.array(list(tiles), np.int64), counts.cumsum() - counts, counts]
-        np.save(content := io.BytesIO(), index)  # given a path, NumPy can miss a full disk
+            for pieces in tiles.values():
+                file.writelines(piece.read().data for piece in pieces)
+
+        counts = np.array([sum(piece.size for piece in pieces) for pieces in tiles.values()], np.int64)
+        index = TileIndex(keys=np.array(list(tiles), np.int64), starts=counts.cumsum() - counts, counts=counts)
+        content = io.BytesIO()  # given a path, NumPy can miss a full disk
+        np.save(content, np.column_stack(index))
         path.with_suffix(".npy").write_bytes(content.getvalue())
         return cls(path, index)
 
     def __len__(self) -> int:
-        return int(self.tiles[:, 2].sum())
+        return int(self.tiles.counts.sum())
+
+    def pieces(self) -> list[TilePiece]:
+        """One for each of its tiles."""
+        return [TilePiece(key, self, start, count) for key, start, count in np.column_stack(self.tiles).tolist()]
 
     def whole(self) -> np.ndarray:
-        """All its tiles' records."""
-        pieces = [self.read(start, count) for _, start, count in self.tiles.tolist()]
-        return concatenated(pieces) if pieces else np.empty(0, COMPACT)
+        """[N] records of all its tiles."""
+        return join_records([piece.read() for piece in self.pieces()])
 
     def read(self, start: int, count: int) -> np.ndarray:
+        """[count] records."""
         if isinstance(self.source, Path):  # read and not mapped, so that a long drive never counts as our memory
             return np.fromfile(self.source, COMPACT, count, offset=start * COMPACT.itemsize)
         return self.source[start : start + count]
 
 
+def pieces_by_tile(chunks: Iterable[Chunk]) -> dict[int, list[TilePiece]]:
+    """For each tile's key, in the order that the drive reaches them, where its records are."""
+    tiles: dict[int, list[TilePiece]] = {}
+    for chunk in chunks:
+        for piece in chunk.pieces():
+            tiles.setdefault(piece.key, []).append(piece)
+    return tiles
+
+
 @dataclass(frozen=True, eq=False)
 class DenseCache:
+    """Dense Gaussians, sorted into tiles once so that they are quick to fuse at any settings."""
+
     chunks: tuple[Chunk, ...]
     origin: tuple[float, float, float] = (0, 0, 0)
     """The world position that means are relative to."""
@@ -143,51 +158,62 @@ class DenseCache:
         """Bucket Gaussians once, at full precision, so that each `fuse` of them is fast."""
         with torch.no_grad():
             dense = ground_only(dense.to("cpu"))
-            parts = [dense[start : start + (1 << 20)] for start in range(0, len(dense), 1 << 20)]
-            rows = [
-                encode_records(packed(p).numpy(), p.confidences.float().numpy(), p.labels.numpy(), compact=False)
-                for p in parts
-            ]
-        chunk = Chunk.of(rows)
-        for _, start, count in chunk.tiles.tolist():  # neighbours in a row find their sums in the processor's cache
-            tile = chunk.read(start, count)
-            x, y = (tile["position"][:, :2] % TILE_M * _STRIPS_PER_M).astype(np.uint8).T
-            whole = tile.view(f"V{tile.itemsize}")
-            whole[:] = whole.take(np.argsort(x * np.uint16(256) + y, kind="stable"))
+            starts = range(0, len(dense), _ENCODE_BATCH)
+            parts = [_encode_exactly(dense[start : start + _ENCODE_BATCH]) for start in starts]
+        chunk = Chunk.of(parts)
+        for piece in chunk.pieces():
+            _sort_by_patch(piece.read())
         return cls((chunk,))
 
     def __len__(self) -> int:
         return sum(len(chunk) for chunk in self.chunks)
 
     def corrections(self) -> np.ndarray:
-        """[MAX_VIEWS,4] float32: each view's three gains and its logit."""
-        table = np.tile(np.array([1, 1, 1, 0], np.float32), (MAX_VIEWS, 1))
+        """[MAX_VIEWS] `CORRECTION`: one for every view that a record can name, as the kernels check no bounds."""
+        corrections = np.zeros(MAX_VIEWS, CORRECTION)
+        corrections["gains"] = 1
         if self.gains is not None:
-            table[: len(self.gains), :3] = self.gains
+            corrections["gains"][: len(self.gains)] = self.gains
         if self.view_logits is not None:
-            table[: len(self.view_logits), 3] = self.view_logits
-        return table
+            corrections["logit"][: len(self.view_logits)] = self.view_logits
+        return corrections
 
     def near(self, point: np.ndarray, limit: int) -> tuple["DenseCache", float]:
-        """The tiles nearest a point, up to about this many Gaussians, and the radius within which none is missing."""
-        keys, _, counts = np.concatenate([chunk.tiles for chunk in self.chunks]).T
-        away = np.linalg.norm((key_cells(keys) + 0.5) * TILE_M - point[:2], axis=1)
-        order = away.argsort()
-        beyond = away[order][counts[order].cumsum() > limit]
-        radius = max(float(beyond[0]), away.min() + TILE_M) if len(beyond) else np.inf
-        return self.only(keys[away < radius]), radius - 0.75 * TILE_M
+        """The tiles nearest a [3] point, up to about `limit` Gaussians, and the radius within which none is missing."""
+        keys = np.concatenate([chunk.tiles.keys for chunk in self.chunks])
+        counts = np.concatenate([chunk.tiles.counts for chunk in self.chunks])
+        centres = (key_cells(keys) + 0.5) * TILE_M
+        distances = np.linalg.norm(centres - point[:2], axis=1)
+
+        nearest_first = distances.argsort()
+        over_limit = nearest_first[counts[nearest_first].cumsum() > limit]
+        radius_m = np.inf
+        if len(over_limit):
+            radius_m = max(float(distances[over_limit[0]]), distances.min() + TILE_M)  # never with no tile at all
+        return self.only(keys[distances < radius_m]), radius_m - _TILE_REACH_M
 
     def only(self, keys: np.ndarray) -> "DenseCache":
-        """With just these tiles."""
-        wanted = np.isin(np.concatenate([chunk.tiles[:, 0] for chunk in self.chunks]), keys)
-        masks = np.split(wanted, np.cumsum([len(chunk.tiles) for chunk in self.chunks])[:-1])
-        chunks = (Chunk(c.source, c.tiles[mask]) for c, mask in zip(self.chunks, masks, strict=True) if mask.any())
+        """With just the tiles that have these [K] keys."""
+        # One search for all chunks, as a long drive has many.
+        is_wanted = np.isin(np.concatenate([chunk.tiles.keys for chunk in self.chunks]), keys)
+        ends = np.cumsum([len(chunk.tiles.keys) for chunk in self.chunks])
+        chunks = [
+            Chunk(chunk.source, chunk.tiles.where(keep))
+            for chunk, keep in zip(self.chunks, np.split(is_wanted, ends[:-1]), strict=True)
+            if keep.any()
+        ]
         return replace(self, chunks=tuple(chunks))
 
-    def tiles(self) -> dict[int, list[tuple[Chunk, int, int]]]:
-        """For each tile's key, in the order that the drive reaches them, where its records are."""
-        pieces: dict[int, list[tuple[Chunk, int, int]]] = {}
-        for chunk in self.chunks:
-            for key, start, count in chunk.tiles.tolist():
-                pieces.setdefault(key, []).append((chunk, start, count))
-        return pieces
+
+def _encode_exactly(dense: Gaussians) -> np.ndarray:
+    """[N] exact records."""
+    logits = dense.confidences.float().numpy()
+    return encode_records(packed(dense).numpy(), logits, dense.labels.numpy(), compact=False)
+
+
+def _sort_by_patch(tile: np.ndarray) -> None:
+    """Reorder a tile's [N] records in place."""
+    x, y = (tile["position"][:, :2] % TILE_M * _PATCHES_PER_M).astype(np.uint8).T
+    order = np.argsort(x * np.uint16(256) + y, kind="stable")  # NumPy sorts 16 bits by radix
+    records = as_bytes(tile)
+    records[:] = records.take(order)

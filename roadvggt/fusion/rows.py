@@ -20,6 +20,8 @@ Key = tuple[int, int]
 
 
 class Rows(NamedTuple):
+    """A table of Gaussians, each the weighted mean of some dense ones in a grid cell."""
+
     cells: torch.Tensor
     """[N,2] int64: floor(world xy / resolution)."""
     values: torch.Tensor
@@ -38,8 +40,9 @@ class Rows(NamedTuple):
         return len(self.labels)
 
     def take(self, index: torch.Tensor) -> "Rows":
-        """By a mask or by indices."""
-        index = index.nonzero()[:, 0] if index.dtype == torch.bool else index
+        """The rows that an [N] mask or [M] indices choose."""
+        if index.dtype == torch.bool:
+            index = index.nonzero()[:, 0]  # once, where torch would do it for each column
         return Rows(*(column[index] for column in self))
 
     def to(self, device: torch.device | str) -> "Rows":
@@ -47,18 +50,21 @@ class Rows(NamedTuple):
 
     def blocks(self) -> Iterator[tuple[Key, "Rows"]]:
         """Block by block, and cell by cell within each."""
-        (x, y), (i, j) = np.divmod(self.cells.numpy().T, BLOCK)
-        for run in runs_of(keys_of(x, y)):
-            order = run[np.argsort(i[run] * BLOCK + j[run], kind="stable")]
-            yield (int(x[run[0]]), int(y[run[0]])), self.take(torch.from_numpy(order))
+        (block_x, block_y), (x, y) = np.divmod(self.cells.numpy().T, BLOCK)
+        for members in runs_of(keys_of(block_x, block_y)):
+            key = (int(block_x[members[0]]), int(block_y[members[0]]))
+            cells_in_block = x[members] * BLOCK + y[members]
+            in_cell_order = members[np.argsort(cells_in_block, kind="stable")]
+            yield key, self.take(torch.from_numpy(in_cell_order))
 
     def gaussians(self) -> Gaussians:
-        flat = not self.values[:1, THICKNESS].any()
+        """As Gaussians that share these rows' memory. The first row says whether they are flat or 3D."""
+        is_flat = not self.values[:1, THICKNESS].any()
         return Gaussians(
             means=self.values[:, MEAN],
             colors=self.values[:, COLOR],
             opacities=self.values[:, OPACITY],
-            scales=self.values[:, FLAT_SCALE if flat else SCALE],
+            scales=self.values[:, FLAT_SCALE if is_flat else SCALE],
             quats=quaternions(self.values[:, ORIENTATION]),
             labels=self.labels,
             confidences=self.logits,
@@ -66,22 +72,25 @@ class Rows(NamedTuple):
 
 
 def empty_rows(size: int = 0) -> Rows:
+    """Rows whose numbers are not yet set."""
     return Rows(
-        torch.empty(size, 2, dtype=torch.int64),
-        torch.empty(size, COLUMNS),
-        torch.empty(size),
-        torch.empty(size, dtype=torch.int32),
-        torch.empty(size, dtype=torch.uint8),
-        torch.empty(size),
+        cells=torch.empty(size, 2, dtype=torch.int64),
+        values=torch.empty(size, COLUMNS),
+        logits=torch.empty(size),
+        counts=torch.empty(size, dtype=torch.int32),
+        labels=torch.empty(size, dtype=torch.uint8),
+        shares=torch.empty(size),
     )
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
-    return Rows(*(torch.cat(column) for column in zip(*parts, strict=True))) if parts else empty_rows()
+    if not parts:
+        return empty_rows()
+    return Rows(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
 
 def packed(gaussians: Gaussians) -> torch.Tensor:
-    """The `values` of Gaussians, with no trust figures."""
+    """The [N,COLUMNS] float32 `values` of Gaussians, with trust figures of 0."""
     parts = [gaussians.means, gaussians.colors, gaussians.opacities[:, None], gaussians.scales_3d]
     trust = gaussians.means.new_zeros(len(gaussians), TRUST.stop - TRUST.start)
     return torch.cat([*parts, orientations(gaussians.quats), trust], 1).float()

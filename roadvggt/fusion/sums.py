@@ -11,12 +11,13 @@ from roadvggt.runtime.device import CPU
 def sums_of(
     cache: DenseCache, resolution: float, deck_gap_m: float, device: torch.device = CPU
 ) -> TileSums | TorchSums:
-    """Sums that are too many to hold at once are streamed on the CPU, whatever the device."""
-    wanted = resolution, deck_gap_m, device
-    if (sums := cache.remembered.get(wanted)) is None:
+    """A cache's sums at a resolution. Those too many to hold at once are streamed on the CPU, whatever the device."""
+    request = (resolution, deck_gap_m, device)
+    sums = cache.remembered.get(request)
+    if sums is None:
         cache.remembered.clear()
-        sums = TileSums(cache, resolution, deck_gap_m)
+        sums = TileSums(cache, resolution, deck_gap_m)  # cheap: it reads no Gaussian until it is asked for blocks
         if device != CPU and sums.size <= MAX_KEPT_ROWS:
             sums = TorchSums(cache, resolution, deck_gap_m, device)
-        cache.remembered[wanted] = sums
+        cache.remembered[request] = sums
     return sums

@@ -9,63 +9,70 @@ from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from roadvggt.core.grid import key_cells
-from roadvggt.fusion import kernels
-from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, decoding
-from roadvggt.fusion.kernels import ENTRY, ROW
-from roadvggt.fusion.rows import BLOCK, Key, Rows, empty_rows
+from roadvggt.fusion.dense import TILE_M, DenseCache, TilePiece, pieces_by_tile
+from roadvggt.fusion.kernels import ROW
+from roadvggt.fusion.kernels.grouping import group_rows
+from roadvggt.fusion.kernels.sorting import gather_block
+from roadvggt.fusion.kernels.summing import TileGrid, sum_tile
+from roadvggt.fusion.rows import BLOCK, Key, Rows
 from roadvggt.fusion.rule import Rule
 from roadvggt.runtime.threads import Result, Threads
 
 MAX_KEPT_ROWS = 6_000_000
-_LAYOUT = [(column.shape[1:], column.numpy().dtype) for column in empty_rows()]
-_PIECE_RECORDS, _SLAB_ROWS = 100_000, 400_000
+"""Sums of more rows than this, at about 100 bytes each, are never held at once."""
+
+_ROWS_PER_CELL = 9 / 8
+"""To estimate the number of rows: most cells hold one class, and a few hold more."""
+_BATCH_RECORDS = 100_000
+"""A tile is read so many records at a time, which bounds the kernels' temporary arrays."""
+_SLAB_ROWS = 400_000
+"""Room for several blocks."""
 
 
-class _Slabs:
+class _SlabAllocator:
     """Room for rows, cut from large arrays: the system hands those over several times faster than small ones."""
 
     def __init__(self) -> None:
-        self._spare, self._lock = np.empty(0, ROW), Lock()
+        self._spare = np.empty(0, ROW)
+        self._lock = Lock()
 
-    def __call__(self, size: int) -> np.ndarray:
+    def allocate(self, size: int) -> np.ndarray:
+        """[size] `ROW`."""
         with self._lock:
-            spare = self._spare if size <= len(self._spare) else np.empty(max(size, _SLAB_ROWS), ROW)
-            self._spare = spare[size:]
-        return spare[:size]
-
-
-def _in_block(parts: list[np.ndarray], key: Key, side: int, room: Callable[[int], np.ndarray]) -> np.ndarray:
-    """The rows of these parts that lie in a block, cell by cell."""
-    chosen, places = zip(*(kernels.within(part, side * key[0], side * key[1], side) for part in parts), strict=True)
-    narrow = np.concatenate(places, dtype=np.min_scalar_type(side**2 - 1), casting="unsafe")  # 16 bits sort by radix
-    targets, rows, start = np.empty(len(narrow), np.uint32), room(len(narrow)), 0
-    targets[np.argsort(narrow, kind="stable")] = np.arange(len(narrow), dtype=np.uint32)
-    for part, own in zip(parts, chosen, strict=True):
-        kernels.scatter(part, own, targets[start:], rows)
-        start += len(own)
-    return rows
-
-
-def _grouped(rows: np.ndarray, rule: Rule) -> Rows:
-    # Stored by column, as every later step works on columns. The 16 keeps them from evicting one another.
-    out = tuple(np.empty((*shape, len(rows) | 16), dtype) for shape, dtype in _LAYOUT)
-    made = kernels.group(rows, out, rule.groups(), rule.deck_gap_m, rule.weighted_vote)
-    return Rows(*(torch.from_numpy(column[..., :made].T) for column in out))
+            slab = self._spare if size <= len(self._spare) else np.empty(max(size, _SLAB_ROWS), ROW)
+            self._spare = slab[size:]
+        return slab[:size]
 
 
 class _Tile(NamedTuple):
-    pieces: list[tuple[Chunk, int, int]]
-    first: np.ndarray
-    """Its first cell."""
-    side: int
-    blocks: list[Key]
+    """A tile of dense Gaussians, at one resolution."""
 
-    @property
-    def size(self) -> int:
-        return sum(count for _, _, count in self.pieces)
+    pieces: list[TilePiece]
+    size: int
+    """Its number of records."""
+    grid: TileGrid
+    blocks: list[Key]
+    """Those that it has cells in."""
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """Its records, [N] at a time."""
+        for piece in self.pieces:
+            for done in range(0, piece.size, _BATCH_RECORDS):
+                yield piece.chunk.read(piece.start + done, min(piece.size - done, _BATCH_RECORDS))
+
+
+class _BlockParts(NamedTuple):
+    key: Key
+    parts: list[np.ndarray]
+    """[N] `ROW` of each tile that has cells in the block."""
+
+
+class _Block(NamedTuple):
+    key: Key
+    rows: np.ndarray
+    """[N] `ROW`, cell by cell."""
 
 
 class TileSums:
@@ -75,77 +82,92 @@ class TileSums:
     """
 
     def __init__(self, cache: DenseCache, resolution: float, deck_gap_m: float) -> None:
-        self._side = BLOCK * math.ceil(TILE_M / resolution / BLOCK)  # larger only for cells finer than any map's
-        pieces = cache.tiles()
-        corners = key_cells(np.array(list(pieces), np.int64)) * TILE_M + cache.origin[:2]
-        firsts, lasts = (np.floor((corners + shift) / resolution).astype(np.int64) for shift in (0, TILE_M))
-        self._tiles = [
-            _Tile(own, first, int((last - first).max()) + 1, _blocks_between(first, last, self._side))
-            for own, first, last in zip(pieces.values(), firsts, lasts, strict=True)
-        ]
-        self._sum = partial(_summed, cache.corrections(), (resolution, *cache.origin[:2]), deck_gap_m)
-        self.size = sum(min(tile.size, tile.side**2 * 9 // 8) for tile in self._tiles)
+        self._block_side = BLOCK * math.ceil(TILE_M / resolution / BLOCK)  # larger only for cells finer than any map's
+        self._tiles = _lay_out_tiles(cache, resolution, deck_gap_m, self._block_side)
+        self._corrections = cache.corrections()
+        self._kept: list[_Block] = []
+        self.size = sum(min(tile.size, int(tile.grid.side**2 * _ROWS_PER_CELL)) for tile in self._tiles)
         """About how many rows they are."""
-        self._kept: list[tuple[Key, np.ndarray]] | None = None
 
-    def grouped(
-        self, rule: Rule, then: Callable[[Key, Rows], Result], threads: Threads, tick: Callable[[], None] = lambda: None
+    def map_blocks(
+        self, rule: Rule, work: Callable[[Key, Rows], Result], threads: Threads, tick: Callable[[], None] = lambda: None
     ) -> Iterator[Result]:
-        """`then` is applied to each block's rows, on all cores and while they are in the processor's cache.
+        """Group each block's rows and apply `work` to them, on all cores and while they are in the processor's cache.
 
         `tick` is called after each tile of dense Gaussians.
         """
-        if self._kept is not None:
-            yield from threads.stream(lambda job: then(job[0], _grouped(job[1], rule)), self._kept)
+
+        def finish(block: _Block) -> Result:
+            return work(block.key, group_rows(block.rows, rule))
+
+        if self._kept:
+            yield from threads.stream(finish, self._kept)
             return
 
-        def finish(job: tuple[Key, list[np.ndarray]]) -> tuple[Key, np.ndarray, Result]:
-            block = _in_block(job[1], job[0], self._side, slabs)
-            return job[0], block, then(job[0], _grouped(block, rule))
+        slabs = _SlabAllocator()
 
-        kept, slabs = [], _Slabs()
-        for key, block, result in threads.stream(finish, self._by_block(threads, tick)):
+        def gather_and_finish(summed: _BlockParts) -> tuple[_Block, Result]:
+            block = _Block(summed.key, gather_block(summed.parts, summed.key, self._block_side, slabs.allocate))
+            return block, finish(block)
+
+        kept = []
+        for block, result in threads.stream(gather_and_finish, self._sum_tiles(threads, tick)):
             if self.size <= MAX_KEPT_ROWS:
-                kept.append((key, block))
+                kept.append(block)
             yield result
-        self._kept = kept or None
+        self._kept = kept  # last, so that a fusion that is stopped keeps nothing
 
-    def _by_block(self, threads: Threads, tick: Callable[[], None]) -> Iterator[tuple[Key, list[np.ndarray]]]:
+    def _sum_tiles(self, threads: Threads, tick: Callable[[], None]) -> Iterator[_BlockParts]:
         """Each block, as soon as all its tiles are summed. Tiles come in the drive's order, so few wait at a time."""
-        needed, parts = Counter(key for tile in self._tiles for key in tile.blocks), defaultdict(list)
-        for tile, rows in zip(self._tiles, threads.stream(self._sum, self._tiles), strict=True):
+
+        def sum_one(tile: _Tile) -> np.ndarray:
+            """[N] `ROW`."""
+            return sum_tile(tile.batches(), tile.size, tile.grid, self._corrections)
+
+        tiles_needed = Counter(key for tile in self._tiles for key in tile.blocks)
+        waiting = defaultdict(list)
+        for tile, rows in zip(self._tiles, threads.stream(sum_one, self._tiles), strict=True):
             tick()
             for key in tile.blocks:
-                parts[key].append(rows)
-                if len(parts[key]) == needed[key]:
-                    yield key, parts.pop(key)
+                waiting[key].append(rows)
+                if len(waiting[key]) == tiles_needed[key]:
+                    yield _BlockParts(key, waiting.pop(key))
 
 
-def _blocks_between(first: np.ndarray, last: np.ndarray, side: int) -> list[Key]:
-    (west, south), (east, north) = (first // side).tolist(), (last // side).tolist()
-    return list(product(range(west, east + 1), range(south, north + 1)))
+def _lay_out_tiles(cache: DenseCache, resolution: float, deck_gap_m: float, block_side: int) -> list[_Tile]:
+    """A cache's tiles, each with the cells and the blocks that it covers."""
+    pieces_by_key = pieces_by_tile(cache.chunks)
+    corners = key_cells(np.array(list(pieces_by_key), np.int64)) * TILE_M + cache.origin[:2]
+    first_cells = np.floor(corners / resolution).astype(np.int64).tolist()
+    last_cells = np.floor((corners + TILE_M) / resolution).astype(np.int64).tolist()
+
+    tiles = []
+    for pieces, (west, south), (east, north) in zip(pieces_by_key.values(), first_cells, last_cells, strict=True):
+        grid = TileGrid(
+            resolution=float(resolution),
+            origin_x=float(cache.origin[0]),
+            origin_y=float(cache.origin[1]),
+            first_x=float(west),
+            first_y=float(south),
+            side=float(max(east - west, north - south) + 1),
+            band_m=float(deck_gap_m),
+        )
+        block_xs = range(west // block_side, east // block_side + 1)
+        block_ys = range(south // block_side, north // block_side + 1)
+        size = sum(piece.size for piece in pieces)
+        tiles.append(_Tile(pieces, size, grid, blocks=list(product(block_xs, block_ys))))
+    return tiles
 
 
-def _summed(corrections: np.ndarray, lattice: tuple[float, ...], gap: float, tile: _Tile) -> np.ndarray:
-    grid, made = np.array([*lattice, *tile.first, tile.side, gap]), 0
-    buckets = np.full(1 << min(tile.side**2, 4 * tile.size).bit_length(), -1, np.int32)
-    entries, sums = np.empty(tile.size, ENTRY), np.empty((tile.size, kernels.SUMS))  # unused room is never touched
-    for chunk, first, count in tile.pieces:
-        for start in range(0, count, _PIECE_RECORDS):
-            records = chunk.read(first + start, min(count - start, _PIECE_RECORDS))
-            steps, offsets, logit_step = decoding(records.dtype)
-            cells, kinds, logits = kernels.locate(records, corrections, np.float32(logit_step), grid)
-            made = kernels.enter(cells, kinds, logits, buckets, entries, sums, made)
-            kernels.accumulate(records, cells, np.exp(logits, out=logits), corrections, sums)
-    steps, offsets, rows = np.r_[1.0, 1, 1, steps], np.r_[0.0, 0, 0, offsets], np.empty(made, ROW)
-    return rows[: kernels.average(entries[:made], sums, grid, steps, offsets, rows)]
-
-
-def halved(parts: list[Rows], key: Key, rule: Rule) -> Rows:
+def coarsen_block(parts: list[Rows], key: Key, rule: Rule) -> Rows:
     """Fuse grouped rows again into a block of cells twice as wide, each by its share of its cell."""
-    records = [np.empty(part.size, ROW) for part in parts]
-    for out, part in zip(records, parts, strict=True):
-        out["x"], out["y"] = part.cells.numpy().T >> 1
-        out["values"], out["logit"] = part.values.numpy(), part.shares.log().numpy()
-        out["count"], out["label"] = part.counts.numpy(), part.labels.numpy()
-    return _grouped(_in_block(records, key, BLOCK, partial(np.empty, dtype=ROW)), rule)
+    ungrouped = []
+    for part in parts:
+        rows = np.empty(part.size, ROW)
+        rows["x"], rows["y"] = part.cells.numpy().T >> 1
+        rows["values"] = part.values.numpy()
+        rows["logit"] = part.shares.log().numpy()
+        rows["count"] = part.counts.numpy()
+        rows["label"] = part.labels.numpy()
+        ungrouped.append(rows)
+    return group_rows(gather_block(ungrouped, key, BLOCK, allocate=partial(np.empty, dtype=ROW)), rule)

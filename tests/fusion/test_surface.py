@@ -1,3 +1,5 @@
+"""Fusing a cache into a map's surface: votes, decks, views' corrections and finishing."""
+
 from dataclasses import replace
 from itertools import count
 
@@ -8,11 +10,12 @@ from support import needs_cuda, random_gaussians
 
 from roadvggt import CancelledError
 from roadvggt.core.classes import MARKING, ROAD, TERRAIN
-from roadvggt.core.columns import COLOR, FLAT_SCALE, OPACITY, Z
+from roadvggt.core.columns import COLOR, COVER, FLAT_SCALE, OPACITY, Z
 from roadvggt.core.settings import FusionSettings
 from roadvggt.fusion import finishing
-from roadvggt.fusion.dense import Chunk, DenseCache, encode_records
+from roadvggt.fusion.dense import Chunk, DenseCache
 from roadvggt.fusion.finishing import finish_rows, fuse_surface
+from roadvggt.fusion.records import encode_records
 from roadvggt.fusion.reduction import TorchSums, dense_rows, grouped
 from roadvggt.fusion.rows import join_rows, packed
 from roadvggt.fusion.rule import Rule
@@ -21,15 +24,15 @@ from roadvggt.runtime.context import default_runtime
 
 
 def one_cell(labels, logits, heights=0.0):
-    """A compact cache of grey Gaussians in one cell, each from its own view."""
+    """A compact chunk of grey Gaussians in one cell, each from its own view."""
     size = len(labels)
-    values = packed(
-        random_gaussians(size, colors=torch.full((size, 3), 0.5), scales=torch.full((size, 2), 0.01))
-    ).numpy()
-    values[:, :2], values[:, Z], values[:, OPACITY] = 0.01, heights, 1
-    return Chunk.of(
-        [encode_records(values[[i]], np.float32(logits[i]), labels[i], i, compact=True) for i in range(size)]
-    )
+    grey = random_gaussians(size, colors=torch.full((size, 3), 0.5), scales=torch.full((size, 2), 0.01))
+    values = packed(grey).numpy()
+    values[:, :2] = 0.01
+    values[:, Z] = heights
+    values[:, OPACITY] = 1
+    views = [encode_records(values[[i]], np.float32(logits[i]), labels[i], view=i, compact=True) for i in range(size)]
+    return Chunk.of(views)
 
 
 def fused(cache, **settings):
@@ -72,10 +75,19 @@ def test_cells_are_anchored_to_the_world_not_the_origin():
 def test_finishing_keeps_gradients_to_the_scales():
     dense = random_gaussians(40, spread=0.1)
     dense.scales.requires_grad_()
-    finish_rows(grouped(dense_rows(packed(dense), dense.confidences, dense.labels, 0.05), Rule()), 0.05).values[
-        :, FLAT_SCALE
-    ].sum().backward()
+    rows = grouped(dense_rows(packed(dense), dense.confidences, dense.labels, 0.05), Rule())
+    finish_rows(rows, 0.05).values[:, FLAT_SCALE].sum().backward()
     assert (dense.scales.grad > 0).any()
+
+
+def test_a_lone_gaussians_scale_is_the_4_norm_of_its_own_and_the_cells():
+    covering_m = COVER * 0.05
+    dense = random_gaussians(1, scales=torch.full((1, 2), covering_m, requires_grad=True))
+    rows = dense_rows(packed(dense), dense.confidences, dense.labels, 0.05)
+    scales = finish_rows(rows, 0.05).values[0, FLAT_SCALE]
+    scales.sum().backward()
+    assert scales.tolist() == pytest.approx([2**0.25 * covering_m] * 2, rel=1e-5)
+    assert dense.scales.grad[0].tolist() == pytest.approx([2**-0.75] * 2, rel=1e-5)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -88,17 +100,18 @@ def test_torch_and_tiles_agree_on_a_cache_on_disk(device, resolution, tmp_path):
         values[:, Z] = 0.1 * values[:, Z] + 5 * (np.arange(4000) % 2)
         dense_records = encode_records(values, dense.confidences.numpy(), dense.labels.numpy(), view, compact=True)
         chunks.append(Chunk.saved([Chunk.of([dense_records])], tmp_path / f"{view}.bin"))
-    cache = DenseCache(tuple(chunks), (100, -300, 0), np.array([[1.0, 1.1, 0.9]] * 3), np.array([1, -np.inf, 0]))
+    gains = np.array([[1.0, 1.1, 0.9]] * 3)
+    cache = DenseCache(tuple(chunks), origin=(100, -300, 0), gains=gains, view_logits=np.array([1, -np.inf, 0]))
     rule = Rule(weighted_vote=True, deck_gap_m=2)
 
     def table(sums):
-        rows = join_rows(list(sums.grouped(rule, lambda _, rows: rows, default_runtime().threads)))
+        rows = join_rows(list(sums.map_blocks(rule, lambda _, rows: rows, default_runtime().threads)))
         order = np.lexsort((rows.labels, rows.values[:, Z] > 2, *rows.cells.T))
         return np.column_stack([column.numpy() for column in rows])[order]
 
-    np.testing.assert_allclose(
-        table(TileSums(cache, resolution, 2)), table(TorchSums(cache, resolution, 2, torch.device(device))), atol=1e-4
-    )
+    by_tiles = TileSums(cache, resolution, rule.deck_gap_m)
+    by_torch = TorchSums(cache, resolution, rule.deck_gap_m, torch.device(device))
+    np.testing.assert_allclose(table(by_tiles), table(by_torch), atol=1e-4)
 
 
 def test_the_same_surface_comes_of_sums_made_in_torch(monkeypatch):

@@ -1,5 +1,8 @@
+"""Finished pictures of the synthetic street."""
+
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,23 +24,24 @@ def painter(short_road):
 
 @pytest.fixture(scope="module")
 def front(short_log):
+    """One picture of the log: its camera, photo and labels, and a mask of the ground near the car."""
     view = roadvggt.open_log(short_log).frames[1].views[0]
-    near_ground = np.isin(classes.FROM_VISTAS[read_ids(view.labels)], range(1, 8))
+    labels = classes.FROM_VISTAS[read_ids(view.labels)]
+    near_ground = np.isin(labels, classes.GROUND)
     near_ground[:140] = False
-    return view, view.pinhole(), near_ground
+    return SimpleNamespace(camera=view.pinhole(), photo=read_rgb(view.loader.file), labels=labels, ground=near_ground)
 
 
 def test_a_render_from_a_cameras_place_looks_like_its_photo(painter, front):
-    view, camera, ground = front
-    ours, theirs = painter.paint(camera, Style())[ground], read_rgb(view.loader.file)[ground]
-    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.9
+    render = painter.paint(front.camera, Style())
+    assert np.corrcoef(render[front.ground].ravel(), front.photo[front.ground].ravel())[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("style", [Style("Semantic"), Style(overlay="Semantic", opacity=1)])
 def test_classes_show_alike_as_a_layer_and_as_an_overlay(painter, front, style):
-    view, camera, ground = front
-    expected = classes.COLORS[classes.FROM_VISTAS[read_ids(view.labels)][ground]].astype(int)
-    assert (np.abs(painter.paint(camera, style)[ground] - expected).max(1) < 30).mean() > 0.85
+    expected = classes.COLORS[front.labels[front.ground]].astype(int)
+    errors = np.abs(painter.paint(front.camera, style)[front.ground] - expected).max(1)
+    assert (errors < 30).mean() > 0.85
 
 
 def test_a_kerbs_face_is_not_a_gap(painter, short_street):
@@ -58,7 +62,7 @@ def test_a_distant_view_draws_few_gaussians_and_the_same_outline(short_road, pai
 def test_a_map_is_let_go_as_soon_as_nothing_shows_it(short_map, front):
     painter = Painter(roadvggt.open_map(short_map).surface, "upper", Rasterizer(default_runtime()))
     painter.pyramid.prepare()
-    painter.paint(front[1], Style(overlay="Elevation"))
+    painter.paint(front.camera, Style(overlay="Elevation"))
     held = [weakref.ref(part) for part in (painter.rasters, painter.rasters.surface, painter.rasters.surface.coarser)]
     gc.disable()
     try:

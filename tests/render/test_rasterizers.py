@@ -1,4 +1,4 @@
-from functools import partial
+"""The rasterisers against a slow, obvious twin."""
 
 import numpy as np
 import pytest
@@ -18,20 +18,27 @@ CAMERAS = {
 }
 
 
-def oracle(g, camera):
+def oracle(gaussians, camera):
     """gsplat's own projection, and every splat blended at every pixel."""
-    g = Gaussians(**{name: tensor.double() for name, tensor in vars(g).items()})
-    radii, centres, depths, conics, factors = differentiable.project(g, camera)
-    y, x = torch.meshgrid(torch.arange(camera.height) + 0.5, torch.arange(camera.width) + 0.5, indexing="ij")
-    image, clear, done = torch.zeros(*x.shape, 4), torch.ones_like(x), torch.zeros_like(x, dtype=torch.bool)
-    for i in (i for i in depths.argsort() if radii[i].min() > 0):
-        dx, dy, (a, b, c) = x - centres[i, 0], y - centres[i, 1], conics[i]
-        alpha = g.opacities[i] * factors[i] * torch.exp(-0.5 * (a * dx * dx + c * dy * dy) - b * dx * dy)
+    gaussians = Gaussians(**{name: tensor.double() for name, tensor in vars(gaussians).items()})
+    splats = differentiable.project(gaussians, camera)
+    v, u = torch.meshgrid(torch.arange(camera.height) + 0.5, torch.arange(camera.width) + 0.5, indexing="ij")
+    image = torch.zeros(*u.shape, 4)
+    transmittance = torch.ones_like(u)
+    is_finished = torch.zeros_like(u, dtype=torch.bool)
+    for i in splats.depths.argsort():
+        if splats.radii[i].min() <= 0:
+            continue
+        du, dv = u - splats.centres[i, 0], v - splats.centres[i, 1]
+        uu, uv, vv = splats.conics[i]
+        falloff = torch.exp(-0.5 * (uu * du * du + vv * dv * dv) - uv * du * dv)
+        alpha = gaussians.opacities[i] * splats.compensations[i] * falloff
         alpha = alpha.clamp_max(0.999) * (alpha >= 1 / 255)
-        done = done | (clear * (1 - alpha) <= 1e-4)
-        weight = alpha * clear * ~done
-        image, clear = image + weight[..., None] * torch.cat([g.colors[i], depths[i, None]]), clear - weight
-    return torch.cat([image, 1 - clear[..., None]], 2)
+        is_finished = is_finished | (transmittance * (1 - alpha) <= 1e-4)
+        weight = alpha * transmittance * ~is_finished
+        image = image + weight[..., None] * torch.cat([gaussians.colors[i], splats.depths[i, None]])
+        transmittance = transmittance - weight
+    return torch.cat([image, 1 - transmittance[..., None]], 2)
 
 
 def psnr(a, b):
@@ -48,12 +55,14 @@ def test_cpu_matches_gsplats_projection_and_blending(camera, given):
 
 
 def test_the_cpus_backward_pass_matches_autograd():
-    g, weights = random_gaussians(300, spread=0.4), torch.randn(70, 96, 5, generator=torch.Generator().manual_seed(0))
-    leaves = [tensor.requires_grad_() for tensor in (g.means, g.colors, g.opacities, g.scales, g.quats)]
-    ours, theirs = (
-        torch.autograd.grad((draw(g, CAMERAS["outside"]) * weights).sum(), leaves)
-        for draw in (partial(differentiable.render, threads=THREADS), oracle)
-    )
+    gaussians = random_gaussians(300, spread=0.4)
+    camera = CAMERAS["outside"]
+    weights = torch.randn(camera.height, camera.width, 5, generator=torch.Generator().manual_seed(0))
+    leaves = [gaussians.means, gaussians.colors, gaussians.opacities, gaussians.scales, gaussians.quats]
+    for leaf in leaves:
+        leaf.requires_grad_()
+    ours = torch.autograd.grad((differentiable.render(gaussians, camera, THREADS) * weights).sum(), leaves)
+    theirs = torch.autograd.grad((oracle(gaussians, camera) * weights).sum(), leaves)
     for found, expected in zip(ours, theirs, strict=True):
         assert (found - expected).norm() < 1e-3 * expected.norm()
 
@@ -78,4 +87,6 @@ def test_a_gsplat_that_cannot_build_costs_one_line(monkeypatch, capsys):
     rasterizer.probe.join()
     assert capsys.readouterr().err == "gsplat could not be built or run (nvcc not found); rendering on the CPU.\n"
     assert rasterizer.device.type == "cpu"
-    assert rasterizer(random_gaussians(50), CAMERAS["outside"]).any()
+    gaussians = random_gaussians(50)
+    camera = CAMERAS["outside"]
+    assert psnr(rasterizer(gaussians, camera), oracle(gaussians, camera).numpy()) > 70
