@@ -5,12 +5,15 @@ A stretch is fitted only to sweeps near it along the drive, so a bridge and the 
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from roadvggt.core.least_squares import cauchy_weights
 from roadvggt.core.poses import transform
-from roadvggt.geometry.height_field import HeightField, fit_heights
-from roadvggt.geometry.returns import REACH_M
+from roadvggt.geometry.height_field import HeightField
+from roadvggt.geometry.height_fit import fit_heights
+from roadvggt.geometry.returns import REACH_M, Returns
 from roadvggt.geometry.sources.protocol import GroundSource
 from roadvggt.logs.log import Frame, travel_m
 from roadvggt.runtime.context import Runtime
@@ -18,14 +21,34 @@ from roadvggt.runtime.memo import shared_cache
 from roadvggt.runtime.spill import Spilled
 
 _STRETCH_M = 20.0
+"""Of driving. Many frames share a field, and yet it is too short for the road to pass over itself."""
+_POOL_M = 1.3 * REACH_M
+"""A stretch takes in frames this far beyond its ends. Those pass close to the furthest ground that it sees."""
 _MAX_SWEEPS = 48
+"""Bounds the time that one fit takes, however slowly the car went."""
+_TRAVEL_PER_FRAME_M = 0.02
+"""Added when sweeps are picked by distance, so that frames at a standstill still lie apart."""
+
+_MEASURED_HALF_WEIGHT_M = 10.0
+"""A return at this range has half the weight, as an error in pitch or roll moves it in step with its range."""
+_ASSUMED_WEIGHT = 0.05
+"""A point of an assumed plane is weak beside the membrane's stiffness, so that frames' planes blend smoothly."""
+_ASSUMED_HALF_WEIGHT_M = 6.0
+"""Its weight also falls sooner and faster, as the plane holds only near the wheels."""
 
 RoadFinder = Callable[[list[int], HeightField], np.ndarray | None]
-"""Gives the cells of a first fit that these frames' pictures show to be road."""
+"""Gives the [X,Y] cells of a first fit that these frames' pictures show to be road."""
+
+
+class _StoredField(NamedTuple):
+    """A `HeightField` whose heights may be on the disk."""
+
+    corner: np.ndarray
+    heights: Spilled
 
 
 class Ground:
-    """The field under each frame, fitted when first asked for."""
+    """The height field under each frame, fitted when first asked for."""
 
     def __init__(
         self,
@@ -37,55 +60,77 @@ class Ground:
         *,
         pooled: bool = True,
     ) -> None:
-        """Unless `pooled`, each frame is a stretch of its own, fitted to its own points alone."""
+        """`withheld` frames add no points to the pool. With a `finder`, kerbs are sharpened at the road's edge.
+
+        Unless `pooled`, each frame is a stretch of its own, fitted to its own points alone.
+        """
         self._frames = frames
         self._source = source
         self._runtime = runtime
         self._withheld = withheld
         self._finder = finder
         self._pooled = pooled
-        self._travel = travel_m(frames)
-        self._stretches = (self._travel // _STRETCH_M).astype(int) if pooled else np.arange(len(frames))
+        self._travel_m = travel_m(frames)
+        self._stretches = (self._travel_m // _STRETCH_M).astype(int) if pooled else np.arange(len(frames))
+        """[frames] the stretch that each is in."""
         self._store = runtime.spill_store()
-        self._field = shared_cache(self._fit, None)
+        self._stored_field = shared_cache(self._fit, None)
 
     def stretch_of(self, frame_index: int) -> int:
         return int(self._stretches[frame_index])
 
     def field_of(self, stretch: int) -> HeightField:
-        corner, heights = self._field(stretch)
-        return HeightField(corner, heights())
+        stored = self._stored_field(stretch)
+        return HeightField(stored.corner, stored.heights())
 
     def under(self, frame_index: int) -> HeightField:
         return self.field_of(self.stretch_of(frame_index))
 
     def fitted(self) -> "Ground":
         """Fit every stretch now, on all cores. Threads that go along the drive would wait for the same one."""
-        self._runtime.map("Fitting the ground", self._field, np.unique(self._stretches).tolist())
+        self._runtime.map("Fitting the ground", self._stored_field, np.unique(self._stretches).tolist())
         return self
 
     def around(self, stretch: int) -> list[int]:
         """Frames, up to a limit, whose sensors reach the ground that this stretch's cameras see."""
         if not self._pooled:
             return [stretch]
-        first, last = self._travel[self._stretches == stretch][[0, -1]]
-        near = np.flatnonzero((self._travel > first - 1.3 * REACH_M) & (self._travel < last + 1.3 * REACH_M))
-        if len(near) > _MAX_SWEEPS:  # spread by distance, so that a wait at the lights does not use them all up
-            spread = self._travel[near] + 0.02 * np.arange(len(near))
-            near = np.unique(near[spread.searchsorted(np.linspace(spread[0], spread[-1], _MAX_SWEEPS))])
-        return near.tolist()
+        start_m, end_m = self._travel_m[self._stretches == stretch][[0, -1]]
+        near = np.flatnonzero((self._travel_m > start_m - _POOL_M) & (self._travel_m < end_m + _POOL_M))
+        if len(near) <= _MAX_SWEEPS:
+            return near.tolist()
+        # They are picked by distance, so that a wait at the lights does not use them all up.
+        along_m = self._travel_m[near] + _TRAVEL_PER_FRAME_M * np.arange(len(near))
+        evenly_m = np.linspace(along_m[0], along_m[-1], _MAX_SWEEPS)
+        return np.unique(near[along_m.searchsorted(evenly_m)]).tolist()
 
-    def _fit(self, stretch: int) -> tuple[np.ndarray, Spilled]:
-        own = np.flatnonzero(self._stretches == stretch)
-        measured = any(self._source.returns(index).measured for index in own.tolist())
-        points, weights = [np.empty((0, 3))], [np.empty(0)]
+    def _fit(self, stretch: int) -> _StoredField:
+        own_frames = np.flatnonzero(self._stretches == stretch).tolist()
+        is_measured = any(self._source.returns(index).measured for index in own_frames)
+        points, weights = self._pool_points(stretch, only_measured=is_measured)
+        world_from_egos = np.array([self._frames[index].world_from_ego for index in own_frames])
+        find_road = partial(self._finder, own_frames) if self._finder and is_measured else None
+        field = fit_heights(points, weights, world_from_egos, find_road)
+        return _StoredField(field.corner, self._store.put(field.heights))
+
+    def _pool_points(self, stretch: int, *, only_measured: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The [N,3] ground points in the world of the frames around a stretch, and their [N] weights."""
+        points = [np.empty((0, 3))]
+        weights = [np.empty(0)]
         for index in self.around(stretch):
             returns = self._source.returns(index)
-            if (returns.measured or not measured) and (index not in self._withheld or not self._pooled):
-                ranges = np.hypot(*returns.ground[:, :2].T)
-                points.append(transform(self._frames[index].world_from_ego, returns.ground.astype(float)))
-                weights.append(1 / (1 + (ranges / 10) ** 2) if returns.measured else 0.05 / (1 + (ranges / 6) ** 3))
-        poses = np.array([self._frames[index].world_from_ego for index in own])
-        find_road = partial(self._finder, own.tolist()) if self._finder and measured else None
-        field = fit_heights(np.concatenate(points), np.concatenate(weights), poses, find_road)
-        return field.corner, self._store.put(field.heights)
+            if only_measured and not returns.measured:
+                continue
+            if self._pooled and index in self._withheld:
+                continue
+            points.append(transform(self._frames[index].world_from_ego, returns.ground.astype(float)))
+            weights.append(_weights_by_range(returns))
+        return np.concatenate(points), np.concatenate(weights)
+
+
+def _weights_by_range(returns: Returns) -> np.ndarray:
+    """[N] for a frame's ground points."""
+    ranges_m = np.hypot(returns.ground[:, 0], returns.ground[:, 1])
+    if returns.measured:
+        return cauchy_weights(ranges_m, _MEASURED_HALF_WEIGHT_M)
+    return _ASSUMED_WEIGHT / (1 + (ranges_m / _ASSUMED_HALF_WEIGHT_M) ** 3)

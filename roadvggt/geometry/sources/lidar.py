@@ -34,13 +34,15 @@ class LidarReturns:
         clouds = [NO_POINTS]
         for sweep in frame.sweeps:
             try:
-                points, sensor = frame.ego_points(sweep)
+                points, sensor_position = frame.ego_points(sweep)
             except RoadError as error:
                 self.broken_sweeps.add(sweep.id)
                 self._report.warn(Finding(str(error), "It is left out."))
                 continue
-            from_sensor_m = np.hypot(*(points[:, :2] - sensor[:2].astype(np.float32)).T)
-            from_car_m = np.hypot(*points[:, :2].T)
+            x, y, _ = points.T
+            sensor_x, sensor_y, _ = sensor_position.astype(np.float32)
+            from_sensor_m = np.hypot(x - sensor_x, y - sensor_y)
+            from_car_m = np.hypot(x, y)
             clouds.append(points[(from_sensor_m > _OWN_CAR_M) & (from_car_m < REACH_M)])
         return split_returns(np.concatenate(clouds))
 

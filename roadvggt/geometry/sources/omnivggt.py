@@ -35,7 +35,7 @@ class OmniVggtGround:
     def observe(self, shots: list[Shot]) -> list[Shot]:
         # The network takes a chunk's pictures together, so each one's result depends on them all.
         chunk_inputs = (self._weights, [(shot.inputs, shot.frame) for shot in shots])
-        depths = partial(shared_cache(lambda _: self._predict(shots), 1), None)  # once at most, and only if asked
+        depths = self._predict_lazily(shots)
         grounds = self._runtime.cache.cached_file(
             "depths", chunk_inputs, read=_read_grounds, write=lambda path: _write_grounds(depths(), path)
         )
@@ -52,6 +52,11 @@ class OmniVggtGround:
 
     def report(self) -> None:
         """Every frame with a picture has its own depths, so there is nothing to add."""
+
+    def _predict_lazily(self, shots: list[Shot]) -> Callable[[], list[ViewDepth]]:
+        """The network runs only if the result is called, and once at most, however many threads call it."""
+        only_key = None
+        return partial(shared_cache(lambda _: self._predict(shots), 1), only_key)
 
     def _predict(self, shots: list[Shot]) -> list[ViewDepth]:
         network = self._runtime.networks.get(load_omnivggt, self._weights, self._runtime.device)
