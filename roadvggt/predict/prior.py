@@ -1,4 +1,4 @@
-"""The Gaussian that geometry alone gives for each sample of the ground."""
+"""The prior: the Gaussian that geometry alone gives for each sample of the ground."""
 
 from typing import NamedTuple
 
@@ -12,45 +12,101 @@ from roadvggt.geometry.sampling import Samples
 
 RINGS = {10.0: 60, 14.0: 40, 25.0: 20}
 """Samples per metre, up to each distance from the camera. Each divides the default 5 cm cell evenly."""
+
+_OPACITY = 0.99
+"""The ground is opaque. It is short of 1 so that it has a logit for the head to move."""
 _SHARP_AREA_M2 = 0.01**2
-_NEARNESS = 2.5
+"""A pixel that covers less ground than this is finer than the lattice, and earns little more confidence."""
+_AREA_EXPONENT = 2.5
+"""Confidence falls with this power of a pixel's area, so that far views hardly blur what a near one shows."""
+
 _DETAIL_CELL_M = 0.05
+"""The lattice's widest spacing, so that each cell of seen ground holds a sample."""
+_DETAIL_WINDOW_CELLS = 5
+_DETAIL_SIGMA_CELLS = 1
+"""The blur that gives the ground just around a sample."""
+_MAX_DETAIL = 0.3
+"""In log brightness. It bounds the halo that sharpening can put around paint."""
+
+# The rows of what `ViewCorrection.at` gives.
+_LOG_GAINS = slice(0, 3)
+_LOGIT_SHIFT = 3
+_TRUST_ROWS = slice(4, 7)
 
 
 class Prior(NamedTuple):
+    """One view's dense Gaussians, one for each of its samples."""
+
     values: np.ndarray
+    """[N,COLUMNS] float32, as `core.columns` lays them out. They are stored by column."""
     logits: np.ndarray
+    """[N] log confidence, which fusion weighs them by."""
     labels: np.ndarray
+    """[N] uint8 map classes."""
     places: np.ndarray
+    """[N,2] how far across and down the photo, from 0 to 1."""
 
     def detail(self) -> np.ndarray:
-        """Each sample's log brightness, less that of the ground just around it."""
-        x, y = ((self.values[:, k] - np.floor(self.values[:, k].min())) / np.float32(_DETAIL_CELL_M) for k in (0, 1))
-        shape = int(x.max()) + 1, int(y.max()) + 1
-        at = x.astype(int) * shape[1] + y.astype(int)
-        grey = np.log(np.maximum(self.values[:, COLOR].mean(1), 0) + np.float32(DARK))
-        total, count = (np.bincount(at, w, shape[0] * shape[1]).astype(np.float32).reshape(shape) for w in (grey, None))
-        mean, seen = (
-            cv2.GaussianBlur(image, (5, 5), 1).take(at)
-            for image in (total / np.maximum(count, 1), np.minimum(count, 1))
-        )
-        return np.clip(grey - mean / seen, -0.3, 0.3)
+        """[N] each sample's log brightness, less that of the ground just around it."""
+        x, y, _ = self.values[:, MEAN].T
+        i = _detail_cells(x)
+        j = _detail_cells(y)
+        rows = i.max() + 1
+        columns = j.max() + 1
+        cells = i * columns + j
+        brightness = np.log(np.maximum(self.values[:, COLOR].mean(1), 0) + np.float32(DARK))
+        totals = np.bincount(cells, brightness, rows * columns).astype(np.float32).reshape(rows, columns)
+        counts = np.bincount(cells, minlength=rows * columns).astype(np.float32).reshape(rows, columns)
+
+        # Dividing by the blur of which cells are seen keeps the empty ones out of the mean.
+        blurred_means = _blur(totals / np.maximum(counts, 1)).take(cells)
+        blurred_seen = _blur(np.minimum(counts, 1)).take(cells)
+        return np.clip(brightness - blurred_means / blurred_seen, -_MAX_DETAIL, _MAX_DETAIL)
+
+
+def _detail_cells(along_m: np.ndarray) -> np.ndarray:
+    """[N] the cells of [N] coordinates, counted from the whole metre below the least."""
+    return ((along_m - np.floor(along_m.min())) / np.float32(_DETAIL_CELL_M)).astype(int)
+
+
+def _blur(raster: np.ndarray) -> np.ndarray:
+    """Of [X,Y] detail cells."""
+    return cv2.GaussianBlur(raster, (_DETAIL_WINDOW_CELLS, _DETAIL_WINDOW_CELLS), _DETAIL_SIGMA_CELLS)
 
 
 def make_prior(samples: Samples, labels: np.ndarray, verdict: ViewCorrection | None, flat: bool) -> Prior:
-    """Lying on the ground, as large as the lattice's spacing, and most trusted where pixels are small and central."""
+    """Gaussians with [N] labels that lie on the ground, as large as the lattice's spacing.
+
+    `verdict` corrects their colours and confidence by what other views show. If `flat`, they have no thickness.
+    """
     values = np.zeros((len(samples), COLUMNS), np.float32, order="F")
-    values[:, MEAN], values[:, COLOR], values[:, OPACITY] = samples.points, samples.colors, 0.99
+    values[:, MEAN] = samples.points
+    values[:, COLOR] = samples.colors
+    values[:, OPACITY] = _OPACITY
     values[:, FLAT_SCALE if flat else SCALE] = COVER * samples.spacings[:, None]
-    east, north = samples.slopes.T
-    length = -np.sqrt(1 + east * east + north * north)
-    values[:, ORIENTATION].T[:3] = east / length, north / length, np.ones_like(east)
+    _lay_on_slopes(values[:, ORIENTATION], samples.slopes)
+    logits = _log_confidence(samples)
+    if verdict is not None and len(samples):
+        corrections = verdict.at(samples.points)
+        gains = np.exp(corrections[_LOG_GAINS].T)
+        values[:, COLOR] = (samples.colors + np.float32(DARK)) * gains - np.float32(DARK)
+        values[:, TRUST] = corrections[_TRUST_ROWS].T
+        logits += corrections[_LOGIT_SHIFT]
+    return Prior(values, logits, labels, samples.places)
+
+
+def _lay_on_slopes(orientations: np.ndarray, slopes: np.ndarray) -> None:
+    """Fill [N,4] zeros with the orientations of [N,2] slopes: their normals, and no twist."""
+    slope_x, slope_y = slopes.T
+    minus_length = -np.sqrt(1 + slope_x * slope_x + slope_y * slope_y)
+    normal_x, normal_y, twist_cos, _ = orientations.T
+    np.divide(slope_x, minus_length, out=normal_x)
+    np.divide(slope_y, minus_length, out=normal_y)
+    twist_cos[:] = 1
+
+
+def _log_confidence(samples: Samples) -> np.ndarray:
+    """[N] highest where pixels are small, away from any edge of the view, and not whited out."""
     # Weight is per square metre, so that it does not jump where the spacing does.
     weights = (samples.spacings * samples.fades) ** 2 * unclipped(samples.colors)
-    logits = np.log(weights) - _NEARNESS * np.log(samples.areas + np.float32(_SHARP_AREA_M2))
-    if verdict is not None and len(samples):
-        layers = verdict.at(samples.points)
-        values[:, COLOR] = (samples.colors + np.float32(DARK)) * np.exp(layers[:3].T) - np.float32(DARK)
-        values[:, TRUST] = layers[4:].T
-        logits += layers[3]
-    return Prior(values, logits, labels, samples.places)
+    return np.log(weights) - _AREA_EXPONENT * np.log(samples.areas + np.float32(_SHARP_AREA_M2))
