@@ -37,7 +37,8 @@ def open_log(path: str | Path, scene: str | None = None, *, sweeps: bool = False
     if scene not in scenes:
         problem = f"holds {len(scenes)} scenes" if scene is None else f"has no scene named {scene!r}"
         raise SceneChoiceError(f"{path}: {problem}.", list(scenes))
-    log = scenes[scene](ReadOptions(sweeps=sweeps, cache=cache or Cache.from_environment()))
+    read_scene = scenes[scene]
+    log = read_scene(ReadOptions(sweeps=sweeps, cache=cache or Cache.from_environment()))
     return without_faults(replace(log, options={"sweeps": sweeps}))
 
 
@@ -60,10 +61,12 @@ def _find_scenes(path: Path) -> Scenes:
     """Of the log at this path, in the folders just below it, or around it."""
     if not path.exists():
         raise RoadError(f"{path}: no such folder.")
-    if any(_has_mark(path, reader) for reader in READERS) and (found := _recognise(path)):
+    found = _recognise(path)
+    if found and any(_has_mark(path, reader) for reader in READERS):
         return found.scenes
+    # A reader also finds scenes below a path. Logs of several formats there must be refused, not left to the first.
     below = _scenes_below(path)
-    if found := _recognise(path):
+    if found:
         return found.scenes
     if scenes := below or _scenes_around(path):
         return scenes
@@ -73,8 +76,11 @@ def _find_scenes(path: Path) -> Scenes:
 
 def _scenes_below(path: Path) -> Scenes:
     """Of all the logs in a folder, which must be of one format."""
+    logs = {}
     try:
-        logs = {child.name: found for child in sorted(path.glob("[!.]*/")) if (found := _recognise(child))}
+        for child in sorted(path.glob("[!.]*/")):
+            if found := _recognise(child):
+                logs[child.name] = found
     except PermissionError:
         return {}
     if len({found.reader for found in logs.values()}) > 1:

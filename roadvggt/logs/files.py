@@ -1,4 +1,4 @@
-"""What the readers share: numbers and paths from files that nobody has checked."""
+"""Finding a log's files, and taking numbers and paths from files that nobody has checked."""
 
 import os
 from pathlib import Path
@@ -7,14 +7,17 @@ import numpy as np
 
 from roadvggt.core.errors import RoadError
 
+_MAX_LEVELS_BELOW = 2
+"""A data set keeps its scenes this deep, as KITTI does in `sequences/07`."""
+
 
 def record_id(root: Path, file: Path) -> str:
     """The id of a picture or sweep that has a file to itself: that file's path inside the log."""
     return file.relative_to(root).as_posix()
 
 
-def numbers(text: str, count: int, where: str) -> np.ndarray:
-    """The first `count` numbers of a line."""
+def parse_numbers(text: str, count: int, where: str) -> np.ndarray:
+    """[count] the first numbers of a line. `where` names the line in errors."""
     try:
         values = np.array(text.split()[:count], float)
     except ValueError as error:
@@ -24,7 +27,7 @@ def numbers(text: str, count: int, where: str) -> np.ndarray:
     return values
 
 
-def inside(root: Path, name: str) -> Path:
+def path_inside(root: Path, name: str) -> Path:
     """A path named by a log's own table. Links that the user has made are followed; `..` and absolute paths are not."""
     relative = Path(os.path.normpath(name))
     if relative.anchor or relative.parts[:1] == ("..",):
@@ -33,9 +36,11 @@ def inside(root: Path, name: str) -> Path:
 
 
 def first_file(*paths: Path) -> Path | None:
+    """The first of these that exists."""
     return next((path for path in paths if path.is_file()), None)
 
 
 def folders_holding(path: Path, name: str) -> list[Path]:
-    """The folders that hold `name`, at this one or up to two levels below it."""
-    return sorted(found.parent for depth in range(3) for found in path.glob("*/" * depth + name))
+    """The folders that hold `name`: this one, or those a little below it."""
+    patterns = ["*/" * depth + name for depth in range(_MAX_LEVELS_BELOW + 1)]
+    return sorted(found.parent for pattern in patterns for found in path.glob(pattern))

@@ -49,6 +49,8 @@ class PointLoader(Loader, Protocol):
 
 @dataclass(frozen=True, eq=False)
 class _InFile:
+    """The place of a record, which the loaders below share."""
+
     file: Path
     record: str = ""
     """Which of the file's records it is, if there are many."""
@@ -82,6 +84,7 @@ class EmbeddedPicture(_InFile):
     """A PNG or JPEG inside a larger file."""
 
     fetch: Callable[[], bytes]
+    """Gives the picture's encoded bytes."""
 
     def read_size(self) -> tuple[int, int]:
         with self._decoding():
@@ -98,6 +101,7 @@ class PointFile(_InFile):
     """A file of float32 rows that start with x, y and z."""
 
     columns: int = 4
+    """Numbers in a row."""
 
     def read_points(self) -> np.ndarray:
         """[N,3], mapped and not yet read, so that a file over the limit costs nothing."""

@@ -1,4 +1,4 @@
-"""A drive as every reader gives it.
+"""A drive as every reader gives it: a `Log` of `Frame`s, each with its `View`s and `Sweep`s.
 
 The world is in metres with Z up. The ego frame has x ahead, y left and z up, with its origin on the ground.
 Cameras have OpenCV axes, and pixel centres at whole numbers.
@@ -19,26 +19,41 @@ from roadvggt.logs.lens import Distortion
 from roadvggt.logs.loaders import PictureLoader, PointLoader
 
 MAX_POINTS = 5_000_000
-_MIN_PX = 32
-_BREAK_M, _BREAK_S = 20.0, 5.0
-_RATE_S = 1.5  # a frame further off than this says little of the speed now
+"""In one sweep, so that a wrong file cannot use up the memory."""
+_MAX_POINT_COORDINATE = 6e4
+"""A point this far off is no measurement. Most points in millimetres pass, so that the checks can name the unit."""
+_MIN_SIDE_PX = 32
+"""The fewest rows that the segmenter is given."""
+_ASPECT_TOLERANCE = 0.02
+"""A resized picture keeps its ratio of width to height, but for rounding."""
+
+_JUMP_M = 20.0
+"""A longer step from frame to frame is a jump in the recording."""
+_PAUSE_S = 5.0
+_JUMP_AFTER_PAUSE_M = 10.0
+"""After a pause, the car may have come here by any route."""
+_JUMP_TRAVEL_M = 1000
+"""What a jump counts as: further than any stage reaches along a drive."""
+_MAX_RATE_GAP_S = 1.5
+"""A frame further off than this says little of the speed now."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class View:
-    """One picture of a drive."""
+    """One picture of a drive, with its camera's pose and intrinsics. A `size` is a width and a height in pixels."""
 
     id: str
     """Its name in `poses.json`, with / between its parts. No two of a log are alike."""
     loader: PictureLoader
     camera: str
+    """The name of the camera that took it."""
     time_s: float
     intrinsics: np.ndarray
     """[3,3]."""
     world_from_camera: np.ndarray
     """[4,4]."""
     size: tuple[int, int] | None = None
-    """The width and height that the intrinsics were made for, where the log says."""
+    """The size that the intrinsics were made for, where the log says."""
     labels: Path | None = None
     """A picture of Mapillary Vistas ids."""
     distortion: Distortion | None = None
@@ -58,31 +73,56 @@ class View:
         found = f"{self.loader.location}: is {width} x {height} pixels"
         if self.size and self.size != (width, height):
             raise RoadError(f"{found}, but its intrinsics are for {self.size[0]} x {self.size[1]}.")
-        if min(width, height) < _MIN_PX:
+        if min(width, height) < _MIN_SIDE_PX:
             raise RoadError(f"{found}, which is too small to use.")
-        return self.distortion.undone(rgb, self.intrinsics, cv2.INTER_CUBIC, 0) if self.distortion else rgb
+        return self._undistort(rgb, cv2.INTER_CUBIC, outside=0)
 
     def read_ids(self, path: Path, size: tuple[int, int], outside: int) -> np.ndarray:
-        """A picture of ids for this view, of any size but the same shape, made to lie over what `read` gives."""
+        """[H,W] uint8 ids that lie over what `read` gives, from a picture of any size but the same shape."""
         ids = read_ids(path)
-        if abs(ids.shape[1] / ids.shape[0] * size[1] / size[0] - 1) > 0.02:
-            raise RoadError(f"{path}: is {ids.shape[1]} x {ids.shape[0]} pixels, not the shape of its picture.")
+        ids_height, ids_width = ids.shape
+        width, height = size
+        if abs(ids_width / ids_height * height / width - 1) > _ASPECT_TOLERANCE:
+            raise RoadError(f"{path}: is {ids_width} x {ids_height} pixels, not the shape of its picture.")
         ids = cv2.resize(ids, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        return self.distortion.undone(ids, self.intrinsics, cv2.INTER_NEAREST, outside) if self.distortion else ids
+        return self._undistort(ids, cv2.INTER_NEAREST, outside)
 
     def hidden(self, size: tuple[int, int]) -> np.ndarray:
-        """Where what `read` gives shows the car itself, or lies outside the lens's picture."""
-        mask = (
-            cv2.resize(read_mask(self.mask), size, interpolation=cv2.INTER_NEAREST)
-            if self.mask
-            else np.zeros(size[::-1], np.uint8)
-        )
-        return (self.distortion.undone(mask, self.intrinsics, cv2.INTER_NEAREST, 1) if self.distortion else mask) > 0
+        """[H,W] whether what `read` gives shows the car itself, or lies outside the lens's picture."""
+        width, height = size
+        if self.mask:
+            mask = cv2.resize(read_mask(self.mask), size, interpolation=cv2.INTER_NEAREST)
+        else:
+            mask = np.zeros((height, width), np.uint8)
+        return self._undistort(mask, cv2.INTER_NEAREST, outside=1) > 0
+
+    def _undistort(self, image: np.ndarray, interpolation: int, outside: int) -> np.ndarray:
+        """Of an [H,W] or [H,W,3] picture."""
+        if self.distortion is None:
+            return image
+        return self.distortion.undone(image, self.intrinsics, interpolation, outside)
+
+
+@dataclass(frozen=True, eq=False)
+class SpinMotion:
+    """How a spinning LiDAR moves, in its own axes, during one clockwise turn whose middle faces +x."""
+
+    shift: np.ndarray
+    """[3] metres."""
+    rotvec: np.ndarray
+    """[3] radians."""
+
+    def deskew(self, points: np.ndarray) -> np.ndarray:
+        """[N,3] points as they would have been measured in the middle of the turn."""
+        x, y, _ = points.T
+        turns_since_middle = -np.arctan2(y, x) / (2 * np.pi)
+        moved_per_turn = self.shift + np.cross(self.rotvec, points)
+        return (points + turns_since_middle[:, None] * moved_per_turn).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sweep:
-    """One LiDAR sweep or depth map."""
+    """One LiDAR sweep or depth map, with its sensor's pose."""
 
     id: str
     """As a view's."""
@@ -90,66 +130,69 @@ class Sweep:
     time_s: float
     world_from_lidar: np.ndarray
     """[4,4]."""
-    motion: np.ndarray | None = None
-    """Shift and rotation vector, in its own axes, of a sensor during one clockwise turn whose middle faces +x at
-    `time_s`. None where the log has already corrected its points for motion."""
+    motion: SpinMotion | None = None
+    """Of the turn whose middle is at `time_s`. None where the log has already corrected its points for motion."""
 
     def points(self) -> np.ndarray:
-        """[N,3] float32 in the sensor's frame at `time_s`."""
+        """[N,3] float32 metres in the sensor's frame at `time_s`."""
         points = self.loader.read_points()
         if len(points) > MAX_POINTS:
             raise RoadError(f"{self.loader.location}: is over the limit of {MAX_POINTS:,} points for a sweep.")
-        if points.shape[1:] == (3,) and points.dtype.kind in "fiu":
-            points = np.asarray(points[(np.abs(points) < 6e4).all(1)], np.float32)
-        if not len(points) or points.shape[1:] != (3,) or points.dtype != np.float32:
+        is_cloud = points.shape[1:] == (3,) and points.dtype.kind in "fiu"
+        if is_cloud:
+            is_return = (np.abs(points) < _MAX_POINT_COORDINATE).all(1)  # false for NaN too
+            points = np.asarray(points[is_return], np.float32)
+        if not is_cloud or not len(points):
             raise RoadError(f"{self.loader.location}: holds no points.")
-        if self.motion is not None:
-            turns = -np.arctan2(points[:, 1:2], points[:, :1]) / (2 * np.pi)
-            points = (points + turns * (self.motion[:3] + np.cross(self.motion[3:], points))).astype(np.float32)
-        return points
+        return points if self.motion is None else self.motion.deskew(points)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What the sensors took at about one time."""
+    """The car's pose at one time, with the pictures and sweeps that were taken at about that time."""
 
     time_s: float
     world_from_ego: np.ndarray
+    """[4,4]."""
     views: tuple[View, ...]
     sweeps: tuple[Sweep, ...]
 
     @property
     def position(self) -> np.ndarray:
+        """[3] the car's, in the world."""
         return self.world_from_ego[:3, 3]
 
     def view(self, view_id: str) -> View:
         return next(view for view in self.views if view.id == view_id)
 
     def moved(self, motion: np.ndarray) -> "Frame":
-        """The car and all its sensors after one rigid motion in the world."""
-        return Frame(
-            self.time_s,
-            motion @ self.world_from_ego,
-            tuple(replace(v, world_from_camera=motion @ v.world_from_camera) for v in self.views),
-            tuple(replace(s, world_from_lidar=motion @ s.world_from_lidar) for s in self.sweeps),
-        )
+        """The car and all its sensors after one [4,4] rigid motion in the world."""
+        views = tuple(replace(view, world_from_camera=motion @ view.world_from_camera) for view in self.views)
+        sweeps = tuple(replace(sweep, world_from_lidar=motion @ sweep.world_from_lidar) for sweep in self.sweeps)
+        return Frame(self.time_s, motion @ self.world_from_ego, views, sweeps)
 
     def ego_points(self, sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
-        """A sweep's points and its sensor's position, in the ego frame."""
+        """A sweep's [N,3] points and its sensor's [3] position, in the ego frame."""
         ego_from_lidar = np.linalg.solve(self.world_from_ego, sweep.world_from_lidar)
         return transform(ego_from_lidar, sweep.points()), ego_from_lidar[:3, 3]
 
 
 @dataclass(frozen=True, eq=False)
 class Log:
+    """One scene of a driving log: its poses, and loaders for its pictures and sweeps, which are not read yet."""
+
     root: Path
+    """The folder that ids are relative to."""
     format: str
     scene: str
     frames: list[Frame]
+    """In time order."""
     crs: str | None = None
+    """The world's coordinate system, such as "EPSG:32632", where it is tied to the Earth."""
     options: dict[str, bool] = field(default_factory=dict)
     """The keyword arguments of `open_log` that give this log again."""
     warnings: list[str] = field(default_factory=list)
+    """What was left out, and why."""
 
     @property
     def views(self) -> list[View]:
@@ -157,29 +200,21 @@ class Log:
 
 
 def travel_m(frames: list[Frame]) -> np.ndarray:
-    """Distance driven up to each frame. A jump in the recording counts as a kilometre, so nothing reaches across it."""
-    steps = np.linalg.norm(np.diff([f.position for f in frames], axis=0), axis=1)
-    paused = np.diff([f.time_s for f in frames]) > _BREAK_S
-    return np.r_[0, np.cumsum(np.where(steps > np.where(paused, _BREAK_M / 2, _BREAK_M), 1000, steps))]
+    """[N] distance driven up to each frame. A jump in the recording counts as so far that nothing reaches across it."""
+    steps_m = np.linalg.norm(np.diff([frame.position for frame in frames], axis=0), axis=1)
+    is_after_pause = np.diff([frame.time_s for frame in frames]) > _PAUSE_S
+    is_jump = steps_m > np.where(is_after_pause, _JUMP_AFTER_PAUSE_M, _JUMP_M)
+    return np.r_[0, np.cumsum(np.where(is_jump, _JUMP_TRAVEL_M, steps_m))]
 
 
-def motion_rates(frames: list[Frame], k: int) -> np.ndarray:
-    """The car's velocity and turn rate at a frame."""
-    near = [frame for frame in frames[max(k - 1, 0) : k + 2] if abs(frame.time_s - frames[k].time_s) < _RATE_S]
-    a, b = near[0], near[-1]
-    turn = Rotation.from_matrix(b.world_from_ego[:3, :3] @ a.world_from_ego[:3, :3].T).as_rotvec()
-    elapsed = b.time_s - a.time_s
-    return np.r_[b.position - a.position, 0, 0, turn[2]] / elapsed if elapsed > 0 else np.zeros(6)
-
-
-def frames_by_time(anchors: list[tuple[float, np.ndarray]], views: list[View], sweeps: list[Sweep]) -> list[Frame]:
-    """One frame for each (time, world_from_ego), in time order, holding the pictures and sweeps nearest to it."""
-    anchors = sorted(anchors, key=lambda anchor: anchor[0])
-    times = np.array([time for time, _ in anchors])
-    borders = (times[1:] + times[:-1]) / 2
-    held: list[tuple[list[View], list[Sweep]]] = [([], []) for _ in anchors]
-    for view in views:
-        held[borders.searchsorted(view.time_s)][0].append(view)
-    for sweep in sweeps:
-        held[borders.searchsorted(sweep.time_s)][1].append(sweep)
-    return [Frame(*anchor, tuple(v), tuple(s)) for anchor, (v, s) in zip(anchors, held, strict=True)]
+def motion_rates(frames: list[Frame], index: int) -> np.ndarray:
+    """[6] the car's velocity in m/s and its turn rate about Z as a rotation vector in rad/s, both in the world."""
+    time_s = frames[index].time_s
+    around = frames[max(index - 1, 0) : index + 2]
+    near = [frame for frame in around if abs(frame.time_s - time_s) < _MAX_RATE_GAP_S]
+    before = near[0]
+    after = near[-1]
+    turn = Rotation.from_matrix(after.world_from_ego[:3, :3] @ before.world_from_ego[:3, :3].T)
+    motion = np.r_[after.position - before.position, 0, 0, turn.as_rotvec()[2]]
+    elapsed_s = after.time_s - before.time_s
+    return motion / elapsed_s if elapsed_s > 0 else np.zeros_like(motion)

@@ -34,4 +34,4 @@ class Reader(Protocol):
     """A file is a whole log, so the folders beside it are no part of it."""
 
     def scenes(self, path: Path) -> Scenes:
-        """The scenes at this path or just below it, without reading them. None, if it is not of this format."""
+        """The scenes at this path or just below it, without reading them. Empty, if it is of another format."""

@@ -1,100 +1,104 @@
-"""A trajectory in a CSV or TUM file, as programs, spreadsheets and people write it."""
+"""The car's trajectory, interpolated to the time of each picture and sweep."""
 
-import csv
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from roadvggt.core.errors import RoadError
-from roadvggt.core.files import read_text
 from roadvggt.core.poses import rigid
 
-COLUMNS = ("time", "x", "y", "z", "qw", "qx", "qy", "qz")
+QUATERNION_TOLERANCE = 0.1
+"""A quaternion that was written with few digits still has a length this near to 1."""
 _MAX_GAP_S = 2.0
-_MAX_LINE = 100_000
-_SLACK_S = 1e-3
+"""Across a longer gap, a straight line says too little of where the car was."""
+_SAME_TIME_S = 1e-3
+"""A file is often named by its time rounded to milliseconds, which may be just beyond the first or the last row."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PoseTable:
+    """The rows of a trajectory as its file has them: in any order, and not yet checked."""
+
+    path: Path
+    line_numbers: np.ndarray
+    """[N] where each row stands in the file."""
+    times_s: np.ndarray
+    """[N]."""
+    positions: np.ndarray
+    """[N,3] metres."""
+    wxyz: np.ndarray
+    """[N,4] quaternions."""
+
+    def holds_pose(self) -> np.ndarray:
+        """[N] whether each row has a time, a position and a unit quaternion."""
+        is_finite = np.isfinite(self.times_s) & np.isfinite(self.positions).all(1)
+        is_unit = np.abs(np.linalg.norm(self.wxyz, axis=1) - 1) < QUATERNION_TOLERANCE
+        return is_finite & is_unit
+
+
+@dataclass(frozen=True, eq=False)
+class PosedFile:
+    """A picture's or a sweep's file, with where the car was when it was taken."""
+
+    path: Path
+    time_s: float
+    world_from_vehicle: np.ndarray
+    """[4,4]. The vehicle's frame is the one that the trajectory follows, which need not be our ego frame."""
 
 
 class Trajectory:
-    def __init__(self, table: np.ndarray, lines: np.ndarray, path: Path) -> None:
-        """`table` has COLUMNS, and `lines` says where each row stands in the file."""
-        self.warnings: list[str] = []
-        self._path = path
-        sound = np.isfinite(table).all(1) & (np.abs(np.linalg.norm(table[:, 4:], axis=1) - 1) < 0.1)
-        self.warnings += [f"{path}, line {n}: is not a pose, and is left out." for n in lines[~sound]]
-        table, lines = table[sound], lines[sound]
-        if not len(table):
-            raise RoadError(f"{path}: holds no row with a position and a unit quaternion.")
-        self._times, first = np.unique(table[:, 0], return_index=True)
-        self.warnings += [f"{path}, line {n}: repeats a time, and is left out." for n in np.delete(lines, first)]
-        self._positions, self._rotations = table[first, 1:4], Rotation.from_quat(table[first][:, [5, 6, 7, 4]])
+    """The car's pose at any time that a table of poses covers. What it leaves out is told in `warnings`."""
 
-    def posed(self, files: list[tuple[Path, float]]) -> list[tuple[Path, float, np.ndarray]]:
-        """Each file and time with its pose. Those that have none are left out, with one warning."""
-        found = [(path, time, self.at(time) if np.isfinite(time) else None) for path, time in files]
-        if lost := [path for path, _, pose in found if pose is None]:
-            span = f"{self._times[0]:.3f} to {self._times[-1]:.3f} s, with no gap over {_MAX_GAP_S:g} s"
+    def __init__(self, table: PoseTable) -> None:
+        self._path = table.path
+        self.warnings: list[str] = []
+
+        holds_pose = table.holds_pose()
+        if not holds_pose.any():
+            raise RoadError(f"{table.path}: holds no row with a position and a unit quaternion.")
+        for line in table.line_numbers[~holds_pose]:
+            self.warnings.append(f"{table.path}, line {line}: is not a pose, and is left out.")
+
+        pose_rows = np.flatnonzero(holds_pose)
+        self._times_s, first_at_each_time = np.unique(table.times_s[pose_rows], return_index=True)
+        for line in table.line_numbers[np.delete(pose_rows, first_at_each_time)]:
+            self.warnings.append(f"{table.path}, line {line}: repeats a time, and is left out.")
+
+        rows = pose_rows[first_at_each_time]
+        self._positions = table.positions[rows]
+        self._rotations = Rotation.from_quat(np.roll(table.wxyz[rows], -1, axis=1))
+
+    def pose_files(self, times_s: dict[Path, float]) -> list[PosedFile]:
+        """Give each file the pose at its time. Those that get none are left out, with one warning."""
+        posed = []
+        left_out = []
+        for path, time_s in times_s.items():
+            world_from_vehicle = self.at(time_s) if np.isfinite(time_s) else None
+            if world_from_vehicle is None:
+                left_out.append(path)
+            else:
+                posed.append(PosedFile(path, time_s, world_from_vehicle))
+        if left_out:
+            span = f"{self._times_s[0]:.3f} to {self._times_s[-1]:.3f} s, with no gap over {_MAX_GAP_S:g} s"
             self.warnings.append(
-                f"{lost[0]} and {len(lost) - 1} more are left out: "
+                f"{left_out[0]} and {len(left_out) - 1} more are left out: "
                 f"their names are not times that {self._path.name} covers ({span})."
             )
-        return [(path, time, pose) for path, time, pose in found if pose is not None]
+        return posed
 
     def at(self, time_s: float) -> np.ndarray | None:
-        """The interpolated pose, or None beyond the ends and inside a gap."""
-        nearest = min(int(self._times.searchsorted(time_s - _SLACK_S)), len(self._times) - 1)
-        if abs(self._times[nearest] - time_s) <= _SLACK_S:
-            return rigid(self._rotations[nearest].as_matrix(), self._positions[nearest])
-        pair = slice(nearest - 1, nearest + 1)
-        if nearest == 0 or time_s > self._times[nearest] or np.ptp(self._times[pair]) > _MAX_GAP_S:
+        """[4,4] `world_from_vehicle`, or None beyond the ends and inside a gap."""
+        last_row = len(self._times_s) - 1
+        next_row = min(int(self._times_s.searchsorted(time_s - _SAME_TIME_S)), last_row)
+        if abs(self._times_s[next_row] - time_s) <= _SAME_TIME_S:
+            return rigid(self._rotations[next_row].as_matrix(), self._positions[next_row])
+
+        is_beyond_the_ends = next_row == 0 or time_s > self._times_s[next_row]
+        pair = slice(next_row - 1, next_row + 1)
+        if is_beyond_the_ends or np.ptp(self._times_s[pair]) > _MAX_GAP_S:
             return None
-        position = [np.interp(time_s, self._times[pair], axis) for axis in self._positions[pair].T]
-        return rigid(Slerp(self._times[pair], self._rotations[pair])(time_s).as_matrix(), position)
-
-
-def read_trajectory(path: Path) -> Trajectory:
-    lines = read_text(path).splitlines()
-    if path.suffix.lower() == ".csv":
-        header, delimiter, order = _header(path, lines)
-        width = len(_cells(lines[header], delimiter))
-    else:  # TUM: time x y z qx qy qz qw, and no header
-        lines, header, delimiter, order, width = (
-            [" ".join(line.split()) for line in lines],
-            -1,
-            " ",
-            [0, 1, 2, 3, 7, 4, 5, 6],
-            8,
-        )
-    rows, numbers = [], []
-    for number, line in enumerate(lines[header + 1 :], header + 2):
-        cells = _cells(line, delimiter)
-        if not any(cells) or (cells[0].startswith("#") and not cells[0].endswith(("!", "?", "N/A"))):  # not #VALUE!
-            continue
-        if len(cells) <= max(order) or any(cells[width:]):
-            raise RoadError(f"{path}, line {number}: has {len(cells)} cells, where {width} are expected.")
-        rows.append([_number(cells[i], f"{path}, line {number}") for i in order])
-        numbers.append(number)
-    return Trajectory(np.array(rows).reshape(-1, len(COLUMNS)), np.array(numbers), path)
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [
-        cell.strip() for cell in next(csv.reader([line[:_MAX_LINE]], delimiter=delimiter, skipinitialspace=True), [])
-    ]
-
-
-def _header(path: Path, lines: list[str]) -> tuple[int, str, list[int]]:
-    for index, line in enumerate(lines[:100]):
-        for delimiter in ",;\t|":
-            names = _cells(line.lower().lstrip("# "), delimiter)
-            if all(names.count(name) == 1 for name in COLUMNS):
-                return index, delimiter, [names.index(name) for name in COLUMNS]
-    raise RoadError(f"{path}: no header line names each of the columns {', '.join(COLUMNS)} once.")
-
-
-def _number(cell: str, where: str) -> float:
-    try:
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") or "nan")
-    except ValueError:
-        raise RoadError(f"{where}: {cell!r} is not a plain number. Leave out units and thousands marks.") from None
+        position = [np.interp(time_s, self._times_s[pair], axis) for axis in self._positions[pair].T]
+        rotation = Slerp(self._times_s[pair], self._rotations[pair])(time_s)
+        return rigid(rotation.as_matrix(), position)

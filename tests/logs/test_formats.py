@@ -1,13 +1,15 @@
+"""What each public format's reader makes of the demo street, whole and damaged."""
+
 import json
+import os
 
 import numpy as np
 import pytest
 from writers import UTM_OFFSET, write_kitti_odometry, write_kitti_raw, write_nuscenes
+from writers_tables import write_waymo_v1
 
 from roadvggt import RoadError, list_scenes, open_log
-from roadvggt.core.poses import rigid
-from roadvggt.logs.loaders import PointFile
-from roadvggt.logs.log import Sweep
+from roadvggt.core.poses import rigid, transform
 
 FORMATS = {
     "nuscenes": (write_nuscenes, {"scene": "scene-0001", "sweeps": True}),
@@ -27,22 +29,23 @@ def test_each_format_gives_the_same_drive(name, original, tmp_path):
     log = open_log(write(original, tmp_path), **options)
     assert log.format == name
     motion = log.frames[0].sweeps[0].world_from_lidar @ np.linalg.inv(original.frames[0].sweeps[0].world_from_lidar)
-    assert motion[2, 2] > 0.98
-    for ours, theirs in zip(log.frames, original.frames, strict=True):
-        (view,), (sweep,), theirs = ours.views, ours.sweeps, theirs.moved(motion)
-        np.testing.assert_allclose(view.world_from_camera, theirs.views[0].world_from_camera, atol=1e-3)
-        np.testing.assert_allclose(view.intrinsics, theirs.views[0].intrinsics)
-        np.testing.assert_allclose(sweep.world_from_lidar, theirs.sweeps[0].world_from_lidar, atol=1e-3)
-        np.testing.assert_allclose(sweep.points(), theirs.sweeps[0].points())
-        assert view.labels.read_bytes() == theirs.views[0].labels.read_bytes()
+    assert motion[2, 2] > 0.98  # a format may have a world of its own, but Z stays up
+    for frame, original_frame in zip(log.frames, original.frames, strict=True):
+        expected = original_frame.moved(motion)
+        (view,) = frame.views
+        (sweep,) = frame.sweeps
+        np.testing.assert_allclose(view.world_from_camera, expected.views[0].world_from_camera, atol=1e-3)
+        np.testing.assert_allclose(view.intrinsics, expected.views[0].intrinsics)
+        np.testing.assert_allclose(sweep.world_from_lidar, expected.sweeps[0].world_from_lidar, atol=1e-3)
+        np.testing.assert_allclose(sweep.points(), expected.sweeps[0].points())
+        assert view.labels.read_bytes() == expected.views[0].labels.read_bytes()
 
 
 def test_kitti_raw_lands_in_utm_with_grid_north(original, tmp_path):
     log = open_log(write_kitti_raw(original, tmp_path))
     assert log.crs == "EPSG:32632"
-    np.testing.assert_allclose(
-        log.frames[2].world_from_ego, rigid(None, UTM_OFFSET) @ original.frames[2].world_from_ego, atol=1e-4, rtol=0
-    )
+    expected = rigid(None, UTM_OFFSET) @ original.frames[2].world_from_ego
+    np.testing.assert_allclose(log.frames[2].world_from_ego, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("write", [write_kitti_odometry, write_kitti_raw])
@@ -64,7 +67,9 @@ def test_a_repeated_time_or_a_nan_pose_costs_one_frame(original, tmp_path):
     (tmp_path / "poses/07.txt").write_text("\n".join([*poses[:3], "nan " * 12]))
     log = open_log(tmp_path)
     assert [frame.time_s for frame in log.frames] == [0, 1]
-    assert all(name in " ".join(log.warnings) for name in ("000001.jpg", "000003.jpg"))
+    warnings = " ".join(log.warnings)
+    assert "000001.jpg" in warnings
+    assert "000003.jpg" in warnings
 
 
 def test_nuscenes_gives_keyframes_by_default_and_asks_for_a_scene(original, tmp_path):
@@ -85,14 +90,28 @@ def test_a_table_cannot_name_a_file_outside_the_log(name, original, tmp_path):
         open_log(tmp_path, "scene-0001")
 
 
-def test_a_sweep_is_corrected_for_motion_by_its_azimuth(tmp_path):
-    np.float32([[10, 0, 0, 0], [0, 10, 0, 0], [0, -10, 0, 0]]).tofile(tmp_path / "a.bin")
-    points = Sweep(
-        id="a.bin",
-        loader=PointFile(tmp_path / "a.bin"),
-        time_s=0,
-        world_from_lidar=np.eye(4),
-        motion=np.array([1.0, 0, 0, 0, 0, 0]),
-    ).points()
-    # The left is scanned a quarter of a turn early, when the car was a quarter of a metre further back.
-    np.testing.assert_allclose(points[:, 0], [10, -0.25, 0.25])
+def test_waymos_points_are_placed_by_each_pixels_pose(original, short_street, tmp_path):
+    log = open_log(write_waymo_v1(original, tmp_path, short_street))
+    (sweep,) = log.frames[1].sweeps
+    points = transform(sweep.world_from_lidar, sweep.points().astype(float))
+    height_errors_m = np.abs(points[:, 2] - short_street.truth(points).heights)
+    assert np.percentile(height_errors_m, 90) < 0.003
+
+
+def test_a_tfrecord_cut_short_keeps_its_whole_frames(original, short_street, tmp_path):
+    path = write_waymo_v1(original, tmp_path, short_street)
+    os.truncate(path, path.stat().st_size - 500)
+    log = open_log(path)
+    assert len(log.frames) == 3
+    assert "cut short" in log.warnings[0]
+
+
+def test_a_path_one_folder_too_high_or_low_finds_the_log(own_log, original, tmp_path):
+    for path in (own_log / "cameras", own_log.parent):
+        assert len(open_log(path).frames) == 4
+    root = write_nuscenes(original, tmp_path / "sets/nuscenes")
+    for path in (root.parent, root / "samples", root / "v1.0-trainval"):
+        assert open_log(path, "scene-0001").root == root
+    (tmp_path / "other").mkdir()
+    with pytest.raises(RoadError, match="is not a log"):
+        open_log(tmp_path / "other")

@@ -1,220 +1,134 @@
 """The same street, in every format and with every kind of sensor, gives the same map."""
 
 import json
-import os
 import shutil
 
 import cv2
 import numpy as np
 import pytest
-import trimesh
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
-from scipy.spatial.transform import Rotation
-from support import unavailable
 from writers import write_kitti_odometry, write_kitti_raw, write_nuscenes
 from writers_tables import write_argoverse, write_waymo_v1, write_waymo_v2
 
-from roadvggt import RoadError, open_log, reconstruct
-from roadvggt.core import classes
-from roadvggt.core.pictures import read_rgb
+from roadvggt import open_log, reconstruct
 from roadvggt.core.poses import transform
-from roadvggt.logs.trajectory import read_trajectory
+from roadvggt.logs import READERS
+
+OPEN_AS = {
+    "nuscenes": lambda log, root, street: open_log(write_nuscenes(log, root), "scene-0001", sweeps=True),
+    "kitti-raw": lambda log, root, street: open_log(write_kitti_raw(log, root)),
+    "kitti-odometry": lambda log, root, street: open_log(write_kitti_odometry(log, root)),
+    "argoverse2": lambda log, root, street: open_log(write_argoverse(log, root)),
+    "waymo-v1": lambda log, root, street: open_log(write_waymo_v1(log, root, street)),
+    "waymo-v2": lambda log, root, street: open_log(write_waymo_v2(log, root, street)),
+}
+"""For each format but the plain folder, what writes a log in it and opens that."""
+
+FIRST_IDS = {
+    "folder": ["cameras/front/000.000.jpg", "cameras/back/000.000.jpg", "lidar/top/000.000.bin"],
+    "nuscenes": ["samples/CAM_FRONT/n015+0800__0.jpg", "samples/LIDAR_TOP/0.pcd.bin"],
+    "kitti-raw": ["image_02/data/0000000000.jpg", "velodyne_points/data/0000000000.bin"],
+    "kitti-odometry": ["sequences/07/image_2/000000.jpg", "sequences/07/velodyne/000000.bin"],
+    "argoverse2": [
+        "val/7fab/sensors/cameras/ring_front_center/315966253000000000.jpg",
+        "val/7fab/sensors/lidar/315966253000000000.feather",
+    ],
+    "waymo-v1": ["segment-1.tfrecord/FRONT/1553735853000000.jpg", "segment-1.tfrecord/TOP/1553735853000000"],
+    "waymo-v2": ["camera_image/123.parquet/FRONT/1553735853000000.jpg", "lidar/123.parquet/TOP/1553735853000000"],
+}
+"""Of the first frame's pictures and sweep."""
 
 
-def assert_is_the_street(log, original, street, tolerance_m=0.015):
-    road = reconstruct(log)
-    motion = original.views[0].world_from_camera @ np.linalg.inv(log.views[0].world_from_camera)
-    points = transform(motion, road.gaussians.means.double().numpy() + road.origin)
-    (heights, labels, colors), (along, across) = street.truth(points), street.coordinates(points)
+@pytest.fixture(scope="module")
+def original(short_log):
+    return open_log(short_log)
+
+
+def assert_is_the_street(road, log, original, street):
+    """In height, colour and class, on the stretch of road that the front camera sees well."""
+    street_from_world = original.views[0].world_from_camera @ np.linalg.inv(log.views[0].world_from_camera)
+    points = transform(street_from_world, road.gaussians.means.double().numpy() + road.origin)
+    truth = street.truth(points)
+    along, across = street.coordinates(points)
     near = (along > 5) & (along < 18) & (np.abs(across) < 3.8)
     assert near.sum() > 25_000
-    assert np.percentile(np.abs(points[:, 2] - heights)[near], 75) < tolerance_m
-    assert np.corrcoef(road.gaussians.colors.numpy()[near].ravel(), colors[near].ravel())[0, 1] > 0.8
-    assert (road.gaussians.labels.numpy() == labels)[near].mean() > 0.85
-    return road
+    assert np.percentile(np.abs(points[:, 2] - truth.heights)[near], 75) < 0.015
+    assert np.corrcoef(road.gaussians.colors.numpy()[near].ravel(), truth.colors[near].ravel())[0, 1] > 0.8
+    assert (road.gaussians.labels.numpy() == truth.labels)[near].mean() > 0.85
 
 
-FORMATS = {
-    "nuscenes": lambda log, root, _: open_log(write_nuscenes(log, root), "scene-0001", sweeps=True),
-    "kitti-raw": lambda log, root, _: open_log(write_kitti_raw(log, root)),
-    "kitti-odometry": lambda log, root, _: open_log(write_kitti_odometry(log, root)),
-    "argoverse2": lambda log, root, _: open_log(write_argoverse(log, root)),
-    "waymo-v1": lambda *given: open_log(write_waymo_v1(*given)),
-    "waymo-v2": lambda *given: open_log(write_waymo_v2(*given)),
-}
+@pytest.mark.parametrize("name", OPEN_AS)
+def test_each_format(name, original, short_street, tmp_path):
+    log = OPEN_AS[name](original, tmp_path, short_street)
+    assert log.format == name
+    assert len(log.frames) == 4
+    road = reconstruct(log)
+    assert_is_the_street(road, log, original, short_street)
+    assert not road.warnings
 
 
-@pytest.mark.parametrize("name", FORMATS)
-def test_each_format(name, short_log, short_street, tmp_path):
-    original = open_log(short_log)
-    log = FORMATS[name](original, tmp_path, short_street)
-    assert (log.format, len(log.frames)) == (name, 4)
-    assert not assert_is_the_street(log, original, short_street).warnings
+@pytest.mark.parametrize("name", FIRST_IDS)
+def test_each_format_gives_unique_ids(name, original, short_street, tmp_path):
+    assert len(FIRST_IDS) == len(READERS), "a new format belongs in this test"
+    log = original if name == "folder" else OPEN_AS[name](original, tmp_path, short_street)
+    ids = [record.id for frame in log.frames for record in (*frame.views, *frame.sweeps)]
+    per_frame = len(FIRST_IDS[name])
+    assert ids[:per_frame] == FIRST_IDS[name]
+    assert len(set(ids)) == len(ids) == 4 * per_frame
 
 
-def test_waymos_points_are_placed_by_each_pixels_pose(short_log, short_street, tmp_path):
-    sweep = open_log(write_waymo_v1(open_log(short_log), tmp_path, short_street)).frames[1].sweeps[0]
-    points = transform(sweep.world_from_lidar, sweep.points().astype(float))
-    assert np.percentile(np.abs(points[:, 2] - short_street.truth(points)[0]), 90) < 0.003
-
-
-def test_a_tfrecord_cut_short_keeps_its_whole_frames(short_log, short_street, tmp_path):
-    path = write_waymo_v1(open_log(short_log), tmp_path, short_street)
-    os.truncate(path, path.stat().st_size - 500)
-    log = open_log(path)
-    assert len(log.frames) == 3
-    assert "cut short" in log.warnings[0]
-
-
-def change_camera(folder, **fields):
+def keep_front_camera(folder, **changed_fields):
     rig = json.loads((folder / "rig.json").read_text())
-    rig["cameras"] = {"front": rig["cameras"]["front"] | fields}
+    rig["cameras"] = {"front": rig["cameras"]["front"] | changed_fields}
     (folder / "rig.json").write_text(json.dumps(rig))
+
+
+def distort_front_pictures(folder, camera, model, distortion):
+    """And their labels."""
+    u, v = np.meshgrid(np.arange(camera.width), np.arange(camera.height))
+    pixels = np.stack([u, v], 2).reshape(-1, 1, 2).astype(float)
+    lens = cv2.fisheye if model == "fisheye" else cv2
+    sources = lens.undistortPoints(pixels, camera.intrinsics, np.array(distortion), P=camera.intrinsics)
+    sources = sources.reshape(camera.height, camera.width, 2).astype(np.float32)
+    for path in folder.glob("*/front/*"):
+        interpolation = cv2.INTER_NEAREST if path.suffix == ".png" else cv2.INTER_CUBIC
+        distorted = cv2.remap(np.asarray(Image.open(path)), sources, None, interpolation)
+        Image.fromarray(distorted).save(path, quality=95)
 
 
 @pytest.mark.parametrize(
     ("model", "distortion"), [("pinhole", [-0.3, 0.1, 0.002, -0.001, 0]), ("fisheye", [0.05, -0.01, 0, 0])]
 )
-def test_a_distorting_lens(model, distortion, own_log, short_log, short_street):
-    original = open_log(short_log)
-    k, pixels = (
-        original.views[0].intrinsics,
-        np.stack(np.meshgrid(np.arange(480.0), np.arange(270.0)), 2).reshape(-1, 1, 2),
-    )
-    places = (cv2.fisheye if model == "fisheye" else cv2).undistortPoints(pixels, k, np.array(distortion), P=k)
-    for path in own_log.glob("*/front/*"):
-        how = cv2.INTER_NEAREST if path.suffix == ".png" else cv2.INTER_CUBIC
-        Image.fromarray(
-            cv2.remap(np.asarray(Image.open(path)), places.reshape(270, 480, 2).astype(np.float32), None, how)
-        ).save(path, quality=95)
-    change_camera(own_log, model=model, distortion=distortion)
-    assert_is_the_street(open_log(own_log), original, short_street)
+def test_a_distorting_lens(model, distortion, own_log, original, short_street):
+    distort_front_pictures(own_log, original.views[0].pinhole(), model, distortion)
+    keep_front_camera(own_log, model=model, distortion=distortion)
+    log = open_log(own_log)
+    assert_is_the_street(reconstruct(log), log, original, short_street)
 
 
-def test_depth_maps_and_an_ego_mask_in_place_of_lidar(own_log, short_log, short_street):
-    original = open_log(short_log)
-    change_camera(own_log)
+def true_depth_mm(street, camera):
+    """[H,W] uint16, with 0 beyond 60 m."""
+    rays = np.moveaxis(camera.rays(np.arange(camera.width), np.arange(camera.height)[:, None]), -1, 0)
+    lengths = np.linalg.norm(rays, axis=0)
+    depth_m = street.hit(camera.eye, (rays / lengths).astype(np.float32)).distance / lengths
+    return np.where(depth_m < 60, 1000 * depth_m, 0).astype(np.uint16)
+
+
+def test_depth_maps_and_an_ego_mask_in_place_of_lidar(own_log, original, short_street):
+    keep_front_camera(own_log)
     shutil.rmtree(own_log / "lidar")
-    for name in ("depth/front", "masks"):
-        (own_log / name).mkdir(parents=True)
-    v, u = np.mgrid[:270, :480]
-    for view in original.views[::2]:
-        rays = np.tensordot(view.world_from_camera[:3, :3] @ np.linalg.inv(view.intrinsics), [u, v, 0 * u + 1], 1)
-        length = np.linalg.norm(rays, axis=0)
-        depth = short_street.hit(view.world_from_camera[:3, 3], (rays / length).astype(np.float32))[0] / length
-        Image.fromarray(np.where(depth < 60, 1000 * depth, 0).astype(np.uint16)).save(
-            own_log / f"depth/front/{view.loader.file.stem}.png"
-        )
-    whole = assert_is_the_street(open_log(own_log), original, short_street)
+    (own_log / "depth/front").mkdir(parents=True)
+    for view in original.views:
+        if view.camera == "front":
+            depth_map = Image.fromarray(true_depth_mm(short_street, view.pinhole()))
+            depth_map.save(own_log / f"depth/front/{view.loader.file.stem}.png")
+    log = open_log(own_log)
+    whole = reconstruct(log)
+    assert_is_the_street(whole, log, original, short_street)
     assert not any("assumed" in warning for warning in whole.warnings)
-    Image.fromarray(u > 240).save(own_log / "masks/front.png")
-    assert 0.3 < len(reconstruct(open_log(own_log)).gaussians) / len(whole.gaussians) < 0.7
 
-
-@pytest.mark.parametrize("suffix", [".npy", ".ply"])
-def test_point_clouds_of_other_kinds(suffix, own_log):
-    sweep = open_log(own_log).frames[0].sweeps[0]
-    points, path = sweep.points(), sweep.loader.file.with_suffix(suffix)
-    sweep.loader.file.unlink()
-    np.save(path, points.astype(float)) if suffix == ".npy" else trimesh.PointCloud(points).export(path)
-    np.testing.assert_array_equal(open_log(own_log).frames[0].sweeps[0].points(), points)
-
-
-@pytest.mark.parametrize("mode", ["L", "I;16", "RGBA", "P"])
-def test_pictures_of_any_mode(mode, tmp_path):
-    grey = np.arange(256, dtype=np.uint8).reshape(16, 16)
-    (Image.fromarray(grey * np.uint16(257)) if mode == "I;16" else Image.fromarray(grey).convert(mode)).save(
-        tmp_path / "a.png"
-    )
-    np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), np.dstack([grey] * 3))
-
-
-def test_oversized_input_is_refused_before_it_is_read(own_log):
-    frame = open_log(own_log).frames[0]
-    Image.new("1", (9000, 9000)).save(frame.views[0].loader.file, "PNG")
-    os.truncate(frame.sweeps[0].loader.file, 16 << 30)
-    for read in (frame.views[0].read, frame.sweeps[0].points):
-        with pytest.raises(RoadError, match="over the limit"):
-            read()
-    frame.sweeps[0].loader.file.unlink()
-
-
-def test_a_path_one_folder_too_high_or_low_finds_the_log(own_log, short_log, tmp_path):
-    assert len(open_log(own_log / "cameras").frames) == len(open_log(own_log.parent).frames) == 4
-    root = write_nuscenes(open_log(short_log), tmp_path / "sets/nuscenes")
-    assert {open_log(path, "scene-0001").root for path in (root.parent, root / "samples", root / "v1.0-trainval")} == {
-        root
-    }
-    (tmp_path / "other").mkdir()
-    with pytest.raises(RoadError, match="is not a log"):
-        open_log(tmp_path / "other")
-
-
-@settings(max_examples=30)
-@given(
-    seed=st.integers(0, 10**6), scale=st.sampled_from([1, 1e3, 5e6]), form=st.sampled_from([",.", ";,", "\t.", "tum"])
-)
-def test_any_trajectory_comes_back_from_any_form(seed, scale, form, tmp_path_factory):
-    rng = np.random.default_rng(seed)
-    times, positions, turns = (
-        1.7e9 + np.cumsum(rng.uniform(0.01, 1, 6)),
-        scale * rng.normal(size=(6, 3)),
-        Rotation.random(6, rng),
-    )
-    rows = [[f"{x:.17g}" for x in row] for row in np.c_[times, positions, turns.as_quat()]]
-    path = tmp_path_factory.mktemp("trajectory") / ("t.tum" if form == "tum" else "t.csv")
-    lines = [["time", "x", "y", "z", "qx", "qy", "qz", "qw"], *rows]
-    path.write_text(
-        "# " + "\n".join(map("  ".join, lines))
-        if form == "tum"
-        else "\n".join(map(form[0].join, lines)).replace(".", form[1])
-    )
-    poses = np.array([read_trajectory(path).at(time) for time in times])
-    np.testing.assert_allclose(poses[:, :3], np.dstack([turns.as_matrix(), positions]), atol=1e-9)
-
-
-def test_our_nuscenes_reader_agrees_with_the_devkit(real_data):
-    try:
-        from nuscenes.nuscenes import NuScenes
-        from nuscenes.utils.geometry_utils import transform_matrix
-        from pyquaternion import Quaternion
-    except ImportError:
-        unavailable("nuscenes-devkit is not installed")
-    devkit, log = (
-        NuScenes("v1.0-mini", str(real_data / "nuscenes"), verbose=False),
-        open_log(real_data / "nuscenes", "scene-0103"),
-    )
-    samples = [s for s in devkit.sample if devkit.get("scene", s["scene_token"])["name"] == "scene-0103"]
-    for sample, frame in zip(sorted(samples, key=lambda s: s["timestamp"]), log.frames, strict=True):
-        ours = {v.camera: (v.loader.file, v.world_from_camera) for v in frame.views} | {
-            "LIDAR_TOP": (frame.sweeps[0].loader.file, frame.sweeps[0].world_from_lidar)
-        }
-        assert set(ours) == set(sample["data"])
-        for channel, token in sample["data"].items():
-            row = devkit.get("sample_data", token)
-            parts = (devkit.get(table, row[f"{table}_token"]) for table in ("ego_pose", "calibrated_sensor"))
-            ego, mounting = (transform_matrix(part["translation"], Quaternion(part["rotation"])) for part in parts)
-            assert str(ours[channel][0]) == devkit.get_sample_data_path(token)
-            np.testing.assert_allclose(ours[channel][1], ego @ mounting, atol=1e-9)
-
-
-def test_the_real_waymo_frame_gives_a_camera_only_map(real_data):
-    road = reconstruct(open_log(real_data / "waymo"))
-    assert road.counts["pictures"] == 5
-    assert "heights are assumed" in road.warnings[0]
-    assert np.isin(road.gaussians.labels, classes.CARRIAGEWAY).sum() * 0.05**2 > 100
-
-
-def test_real_argoverse_sweeps_put_the_ground_under_the_wheels(real_data, tmp_path):
-    folder = shutil.copytree(next(real_data.glob("argoverse2/*")), tmp_path / "log", copy_function=shutil.copyfile)
-    with pytest.raises(RoadError, match="no usable picture"):
-        open_log(folder)
-    (folder / "sensors").chmod(0o755)
-    (folder / "sensors/cameras/ring_front_center").mkdir(parents=True)
-    Image.new("RGB", (1550, 2048)).save(folder / "sensors/cameras/ring_front_center/315966265259836000.jpg")
-    frame = open_log(folder).frames[0]
-    points = frame.ego_points(frame.sweeps[0])[0]
-    assert abs(np.percentile(points[np.hypot(*points[:, :2].T) < 8, 2], 15)) < 0.1
-    assert np.linalg.solve(frame.world_from_ego, frame.views[0].world_from_camera)[0, 2] > 0.99
+    right_half = np.tile(np.arange(480) > 240, (270, 1))
+    (own_log / "masks").mkdir()
+    Image.fromarray(right_half).save(own_log / "masks/front.png")
+    masked = reconstruct(open_log(own_log))
+    assert 0.3 < len(masked.gaussians) / len(whole.gaussians) < 0.7

@@ -1,4 +1,4 @@
-"""What KITTI's raw and odometry layouts share."""
+"""What KITTI's raw and odometry layouts share: calibration files, tables by frame number, and numbered files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,33 +11,51 @@ from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_text
 from roadvggt.core.pictures import SUFFIXES, files_in
 from roadvggt.core.poses import rigid
-from roadvggt.logs.files import numbers
+from roadvggt.logs.files import parse_numbers
 
 Value = TypeVar("Value")
 
+GREY_CAMERAS = (0, 1)
+COLOR_CAMERAS = (2, 3)
+_MIN_DETERMINANT = 1e-9
+"""Below this, a projection matrix cannot be solved for its camera's position."""
+
+
+@dataclass(frozen=True, eq=False)
+class RectifiedCamera:
+    """One of the four cameras after rectification, which leaves them all facing the same way."""
+
+    intrinsics: np.ndarray
+    """[3,3]."""
+    rectified_from_camera: np.ndarray
+    """[4,4]. The `rectified` frame is camera 0's."""
+
 
 class Calibration:
-    """A file of `name: numbers` lines."""
+    """A calibration file, of `name: numbers` lines."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        pairs = (line.partition(":") for line in read_text(path).splitlines())
-        self._lines = {name.strip().lower(): text for name, _, text in pairs}
-
-    def __contains__(self, name: str) -> bool:
-        return name.lower() in self._lines
+        self._text_by_name = {}
+        for line in read_text(path).splitlines():
+            name, _, text = line.partition(":")
+            self._text_by_name[name.strip().lower()] = text
 
     def matrix(self, name: str, rows: int, columns: int) -> np.ndarray:
-        if name not in self:
+        """[rows,columns]."""
+        text = self._text_by_name.get(name.lower())
+        if text is None:
             raise RoadError(f"{self._path}: has no line for {name}.")
-        return numbers(self._lines[name.lower()], rows * columns, f"{self._path}, {name}").reshape(rows, columns)
+        return parse_numbers(text, rows * columns, f"{self._path}, {name}").reshape(rows, columns)
 
-    def camera(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Intrinsics, and the camera's pose in the frame of rectified camera 0."""
+    def camera(self, name: str) -> RectifiedCamera:
+        """From a line that holds a [3,4] projection matrix."""
         projection = self.matrix(name, 3, 4)
-        if not abs(np.linalg.det(projection[:, :3])) > 1e-9:
+        intrinsics = projection[:, :3]
+        if not abs(np.linalg.det(intrinsics)) > _MIN_DETERMINANT:
             raise RoadError(f"{self._path}: {name} is not a camera's projection matrix.")
-        return projection[:, :3], rigid(None, -np.linalg.solve(projection[:, :3], projection[:, 3]))
+        position = -np.linalg.solve(intrinsics, projection[:, 3])
+        return RectifiedCamera(intrinsics, rigid(None, position))
 
 
 @dataclass(frozen=True)
@@ -52,10 +70,11 @@ class FrameTable:
         return cls(path, read_text(path).splitlines())
 
     def get(self, number: int, parse: Callable[[str, str], Value]) -> Value | None:
-        if number >= len(self.lines) or not self.lines[number].strip():
-            return None
-        return parse(self.lines[number].strip(), f"{self.path}, line {number + 1}")
+        """A frame's row, or None if it has none. `parse` takes the row's text, and where it stands for its errors."""
+        text = self.lines[number].strip() if number < len(self.lines) else ""
+        return parse(text, f"{self.path}, line {number + 1}") if text else None
 
 
-def numbered(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[int, Path]:
+def numbered_files(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[int, Path]:
+    """One sensor's files, by the frame numbers that they are named by."""
     return {int(path.stem): path for path in files_in(folder, suffixes) if path.stem.isdecimal()}

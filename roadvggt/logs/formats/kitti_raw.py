@@ -1,20 +1,19 @@
-"""KITTI raw drives (synced and rectified), placed in the UTM zone where they start."""
+"""Reading KITTI raw drives (synced and rectified), placed in the UTM zone where they start."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from roadvggt.core.errors import RoadError
-from roadvggt.core.files import read_text
-from roadvggt.core.poses import nudge, rigid
-from roadvggt.logs.files import first_file, folders_holding, numbers, record_id
-from roadvggt.logs.formats.kitti import Calibration, FrameTable, numbered
+from roadvggt.core.pictures import SUFFIXES
+from roadvggt.core.poses import rigid
+from roadvggt.logs.files import first_file, folders_holding, record_id
+from roadvggt.logs.formats.kitti import COLOR_CAMERAS, GREY_CAMERAS, Calibration, FrameTable, numbered_files
+from roadvggt.logs.formats.kitti_oxts import Fix, parse_timestamp, read_track
 from roadvggt.logs.loaders import PictureFile, PointFile
-from roadvggt.logs.log import Frame, Log, Sweep, View
+from roadvggt.logs.log import Frame, Log, SpinMotion, Sweep, View
 from roadvggt.logs.reader import ReadOptions, Scenes
 
 DESCRIPTION = "KITTI raw (oxts/)"
@@ -22,123 +21,127 @@ MARK = "oxts"
 IS_ONE_FILE = False
 
 _IMU_FROM_EGO = rigid(None, (0, 0, -0.93))
+"""The IMU is 0.93 m above the ground."""
 _SPIN_S = 0.1035
+"""One turn of the LiDAR."""
 
 
-@dataclass(frozen=True)
-class _Fix:
-    """One record of the GPS/IMU, with the velocities that carry it to each sensor's own time."""
+@dataclass(frozen=True, eq=False)
+class _Rig:
+    """A day's calibration."""
 
+    cameras: Calibration
+    lidar_from_imu: np.ndarray
+    """[4,4]."""
+    rectified_from_imu: np.ndarray
+    """[4,4]."""
+
+
+@dataclass(frozen=True, eq=False)
+class _TimedFile:
+    """A picture's or a sweep's file, with its own time and its frame's fix."""
+
+    path: Path
     time_s: float
-    world_from_imu: np.ndarray
-    velocity: np.ndarray
-    turn_rate: np.ndarray
-
-    def at(self, time_s: float) -> np.ndarray:
-        elapsed = time_s - self.time_s
-        return self.world_from_imu @ nudge(self.velocity * elapsed, self.turn_rate * elapsed)
+    fix: Fix
 
 
 def scenes(path: Path) -> Scenes:
-    return {folder.name: partial(_read, path, folder) for folder in folders_holding(path, "oxts")}
+    return {folder.name: partial(_read_scene, path, folder) for folder in folders_holding(path, MARK)}
 
 
-def _seconds(text: str, where: str) -> float:
-    try:
-        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
-    except ValueError:
-        raise RoadError(f"{where}: {text!r} is not a time such as 2011-09-26 13:10:51.168593664.") from None
+def _read_scene(root: Path, drive: Path, _options: ReadOptions) -> Log:
+    rig = _read_rig(drive)
+    warnings: list[str] = []
+    fixes, crs = read_track(drive / MARK, warnings)
+
+    views_by_camera = []
+    for camera_number in COLOR_CAMERAS if any(drive.glob("image_0[23]")) else GREY_CAMERAS:
+        pictures = _time_files(drive / f"image_0{camera_number}", SUFFIXES, fixes, warnings)
+        if pictures:
+            views_by_camera.append(_views(root, drive, rig, camera_number, pictures))
+    scans = _time_files(drive / "velodyne_points", (".bin",), fixes, warnings)
+
+    frames = []
+    for number, fix in sorted(fixes.items()):
+        views = tuple(by_number[number] for by_number in views_by_camera if number in by_number)
+        sweeps = (_sweep(root, rig, scans[number]),) if number in scans else ()
+        frames.append(Frame(fix.time_s, fix.world_from_imu @ _IMU_FROM_EGO, views, sweeps))
+    return Log(root=root, format="kitti-raw", scene=drive.name, frames=frames, crs=crs, warnings=warnings)
 
 
-def _calibration(drive: Path, name: str) -> Calibration:
-    path = first_file(*(folder / f"calib_{name}.txt" for folder in (drive, drive.parent)))
+def _read_rig(drive: Path) -> _Rig:
+    cameras = _read_calibration(drive, "cam_to_cam")
+    lidar_from_imu = _read_mounting(drive, "imu_to_velo")
+    rectified_from_camera_0 = rigid(cameras.matrix("R_rect_00", 3, 3))
+    camera_0_from_lidar = _read_mounting(drive, "velo_to_cam")
+    return _Rig(cameras, lidar_from_imu, rectified_from_camera_0 @ camera_0_from_lidar @ lidar_from_imu)
+
+
+def _read_calibration(drive: Path, name: str) -> Calibration:
+    file_name = f"calib_{name}.txt"
+    path = first_file(drive / file_name, drive.parent / file_name)
     if path is None:
-        raise RoadError(f"{drive.parent}: calib_{name}.txt is missing. KITTI offers it as the day's calibration.")
+        raise RoadError(f"{drive.parent}: {file_name} is missing. KITTI offers it as the day's calibration.")
     return Calibration(path)
 
 
-def _mounting(drive: Path, name: str) -> np.ndarray:
-    calibration = _calibration(drive, name)
-    return rigid(calibration.matrix("R", 3, 3), calibration.matrix("T", 1, 3)[0])
+def _read_mounting(drive: Path, name: str) -> np.ndarray:
+    """[4,4] `b_from_a`, of the calibration named `a_to_b`."""
+    calibration = _read_calibration(drive, name)
+    return rigid(calibration.matrix("R", 3, 3), calibration.matrix("T", 1, 3).ravel())
 
 
-def _fixes(drive: Path, warnings: list[str]) -> tuple[dict[int, _Fix], str | None]:
-    import pyproj  # only georeferenced logs need it
-
-    times, fixes, crs = FrameTable.read(drive / "oxts/timestamps.txt"), {}, None
-    for number, path in numbered(drive / "oxts/data", (".txt",)).items():
-        try:
-            record, time = numbers(read_text(path), 20, str(path)), times.get(number, _seconds)
-            latitude, longitude, altitude, roll, pitch, yaw, north, east = record[:8]
-            if time is None or not np.isfinite(record).all() or abs(latitude) > 84 or abs(longitude) > 180:
-                raise RoadError(f"{path}: holds no position, or has no timestamp.")
-        except RoadError as error:
-            warnings.append(str(error))
-            continue
-        if crs is None:
-            crs = f"EPSG:{(32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60}"
-            project = pyproj.Proj(crs)
-        true = Rotation.from_euler("xyz", [roll, pitch, yaw])
-        # Yaw is measured from true east, which is not the grid's east away from the zone's central meridian.
-        grid = Rotation.from_euler("z", project.get_factors(longitude, latitude).meridian_convergence, degrees=True)
-        pose = rigid((grid * true).as_matrix(), (*project(longitude, latitude), altitude))
-        fixes[number] = _Fix(time, pose, true.inv().apply([east, north, record[10]]), record[17:20])
-    return fixes, crs
+def _time_files(
+    folder: Path, suffixes: tuple[str, ...], fixes: dict[int, Fix], warnings: list[str]
+) -> dict[int, _TimedFile]:
+    """One sensor's files by frame number. One without a fix or a time is left out, with a warning."""
+    paths = numbered_files(folder / "data", suffixes)
+    if not paths:
+        return {}
+    times = FrameTable.read(folder / "timestamps.txt")
+    files = {}
+    for number, path in paths.items():
+        time_s = times.get(number, parse_timestamp) if number in fixes else None
+        if time_s is None:
+            warnings.append(f"{path}: has no GPS record or timestamp, and is left out.")
+        else:
+            files[number] = _TimedFile(path, time_s, fixes[number])
+    return files
 
 
-def _read(root: Path, drive: Path, _options: ReadOptions) -> Log:
-    optics, lidar_from_imu = _calibration(drive, "cam_to_cam"), _mounting(drive, "imu_to_velo")
-    rectified_from_imu = rigid(optics.matrix("R_rect_00", 3, 3)) @ _mounting(drive, "velo_to_cam") @ lidar_from_imu
-    imu_from_lidar = np.linalg.inv(lidar_from_imu)
-    warnings: list[str] = []
-    fixes, crs = _fixes(drive, warnings)
-
-    def timed(sensor: str, files: dict[int, Path]) -> list[tuple[int, Path, float]]:
-        times = FrameTable.read(drive / sensor / "timestamps.txt") if files else None
-        rows = [(n, path, times.get(n, _seconds) if times and n in fixes else None) for n, path in files.items()]
-        warnings.extend(f"{path}: has no GPS record or timestamp, and is left out." for _, path, t in rows if t is None)
-        return [(n, path, time) for n, path, time in rows if time is not None]
-
-    views: dict[int, list[View]] = {number: [] for number in fixes}
-    for n in (2, 3) if any(drive.glob("image_0[23]")) else (0, 1):
-        name = f"image_0{n}"
-        if pictures := timed(name, numbered(drive / name / "data")):
-            intrinsics, rectified_from_camera = optics.camera(f"P_rect_0{n}")
-            width, height = optics.matrix(f"S_rect_0{n}", 1, 2)[0].astype(int).tolist()
-            imu_from_camera = np.linalg.inv(rectified_from_imu) @ rectified_from_camera
-            for number, path, time in pictures:
-                labels = first_file(drive / f"seg_{name}" / "data" / f"{path.stem}.png")
-                pose = fixes[number].at(time) @ imu_from_camera
-                views[number].append(
-                    View(
-                        id=record_id(root, path),
-                        loader=PictureFile(path),
-                        camera=name,
-                        time_s=time,
-                        intrinsics=intrinsics,
-                        world_from_camera=pose,
-                        size=(width, height),
-                        labels=labels,
-                    )
-                )
-
-    sweeps: dict[int, tuple[Sweep, ...]] = {}
-    for number, path, time in timed("velodyne_points", numbered(drive / "velodyne_points/data", (".bin",))):
-        fix = fixes[number]
-        rates = np.array([fix.velocity + np.cross(fix.turn_rate, imu_from_lidar[:3, 3]), fix.turn_rate])
-        motion = _SPIN_S * (rates @ lidar_from_imu[:3, :3].T).ravel()
-        sweeps[number] = (
-            Sweep(
-                id=record_id(root, path),
-                loader=PointFile(path),
-                time_s=time,
-                world_from_lidar=fix.at(time) @ imu_from_lidar,
-                motion=motion,
-            ),
+def _views(root: Path, drive: Path, rig: _Rig, camera_number: int, pictures: dict[int, _TimedFile]) -> dict[int, View]:
+    """One camera's, by frame number."""
+    name = f"image_0{camera_number}"
+    camera = rig.cameras.camera(f"P_rect_0{camera_number}")
+    width, height = rig.cameras.matrix(f"S_rect_0{camera_number}", 1, 2).ravel().astype(int).tolist()
+    imu_from_camera = np.linalg.inv(rig.rectified_from_imu) @ camera.rectified_from_camera
+    return {
+        number: View(
+            id=record_id(root, file.path),
+            loader=PictureFile(file.path),
+            camera=name,
+            time_s=file.time_s,
+            intrinsics=camera.intrinsics,
+            world_from_camera=file.fix.world_from_imu_at(file.time_s) @ imu_from_camera,
+            size=(width, height),
+            labels=first_file(drive / f"seg_{name}" / "data" / f"{file.path.stem}.png"),
         )
+        for number, file in pictures.items()
+    }
 
-    frames = [
-        Frame(fix.time_s, fix.world_from_imu @ _IMU_FROM_EGO, tuple(views[number]), sweeps.get(number, ()))
-        for number, fix in sorted(fixes.items())
-    ]
-    return Log(root, "kitti-raw", drive.name, frames, crs, warnings=warnings)
+
+def _sweep(root: Path, rig: _Rig, file: _TimedFile) -> Sweep:
+    """Raw sweeps are not corrected for motion, so each is told how its sensor moved."""
+    fix = file.fix
+    imu_from_lidar = np.linalg.inv(rig.lidar_from_imu)
+    lidar_velocity = fix.velocity + np.cross(fix.turn_rate, imu_from_lidar[:3, 3])
+    rates_in_lidar_axes = np.array([lidar_velocity, fix.turn_rate]) @ rig.lidar_from_imu[:3, :3].T
+    shift, rotvec = _SPIN_S * rates_in_lidar_axes
+    return Sweep(
+        id=record_id(root, file.path),
+        loader=PointFile(file.path),
+        time_s=file.time_s,
+        world_from_lidar=fix.world_from_imu_at(file.time_s) @ imu_from_lidar,
+        motion=SpinMotion(shift, rotvec),
+    )

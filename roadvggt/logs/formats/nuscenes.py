@@ -1,6 +1,6 @@
-"""nuScenes, of any split, read straight from the tables that a reconstruction needs."""
+"""Reading nuScenes, of any split, straight from the tables that a reconstruction needs."""
 
-from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,16 +9,19 @@ import numpy as np
 
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_json
-from roadvggt.core.poses import from_wxyz
-from roadvggt.logs.files import first_file, inside, record_id
-from roadvggt.logs.formats.nuscenes_index import Pose, rows_of
+from roadvggt.logs.files import first_file, path_inside, record_id
+from roadvggt.logs.formats.nuscenes_index import PoseRow, SampleData, read_scene_rows
+from roadvggt.logs.grouping import EgoPose, busiest_camera_times, group_into_frames
 from roadvggt.logs.loaders import PictureFile, PointFile
-from roadvggt.logs.log import Log, Sweep, View, frames_by_time
+from roadvggt.logs.log import Log, Sweep, View
 from roadvggt.logs.reader import ReadOptions, Scenes
 
 DESCRIPTION = "nuScenes (v1.0-*/)"
 MARK = "*/sample_data.json"
 IS_ONE_FILE = False
+
+_LIDAR_COLUMNS = 5
+"""x, y, z, intensity and the beam's number."""
 
 
 class _Scene(msgspec.Struct):
@@ -32,70 +35,108 @@ class _Sensor(msgspec.Struct):
     modality: str
 
 
-class _Mounting(Pose):
+class _CalibratedSensor(PoseRow):
+    """Its pose is `ego_from_sensor`."""
+
     sensor_token: str
     camera_intrinsic: list[tuple[float, float, float]]
 
 
-def _matrix(pose: Pose) -> np.ndarray:
-    return from_wxyz(pose.rotation, pose.translation)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Capture:
+    """A picture or a sweep: a row of `sample_data`, joined with the rows that it refers to."""
+
+    row: SampleData
+    path: Path
+    sensor: _Sensor
+    calibration: _CalibratedSensor
+    world_from_ego: np.ndarray
+    """[4,4]."""
+
+    @property
+    def world_from_sensor(self) -> np.ndarray:
+        """[4,4]."""
+        return self.world_from_ego @ self.calibration.matrix()
 
 
 def scenes(path: Path) -> Scenes:
     return {
-        scene.name: partial(_read, table.parent, scene)
+        scene.name: partial(_read_scene, table.parent, scene)
         for table in sorted(path.glob("*/scene.json"))
         if table.with_name("sample_data.json").exists()
         for scene in read_json(table, list[_Scene])
     }
 
 
-def _read(tables: Path, scene: _Scene, options: ReadOptions) -> Log:
+def _read_scene(tables: Path, scene: _Scene, options: ReadOptions) -> Log:
     root = tables.parent
-    mountings = {m.token: m for m in read_json(tables / "calibrated_sensor.json", list[_Mounting])}
-    sensors = {s.token: s for s in read_json(tables / "sensor.json", list[_Sensor]) if s.modality != "radar"}
-    rows, ego_poses = rows_of(
-        tables, scene.token, {m.token for m in mountings.values() if m.sensor_token in sensors}, options.cache
-    )
-    rows, poses = [row for row in rows if options.sweeps or row.is_key_frame], {pose.token: pose for pose in ego_poses}
+    captures = _read_captures(tables, scene, options)
+    views = [_view(root, capture) for capture in captures if capture.sensor.modality == "camera"]
+    sweeps = [_sweep(root, capture) for capture in captures if capture.sensor.modality == "lidar"]
 
-    views, scans, ego_at = [], [], {}
-    for row in rows:
+    frame_times_s = busiest_camera_times(views) if options.sweeps else _keyframe_times(captures)
+    world_from_ego_at = {capture.row.time_s: capture.world_from_ego for capture in captures}
+    ego_poses = [EgoPose(time_s, world_from_ego_at[time_s]) for time_s in frame_times_s]
+    return Log(root=root, format="nuscenes", scene=scene.name, frames=group_into_frames(ego_poses, views, sweeps))
+
+
+def _read_captures(tables: Path, scene: _Scene, options: ReadOptions) -> list[_Capture]:
+    """Of every sensor but the radars."""
+    calibrations = {row.token: row for row in read_json(tables / "calibrated_sensor.json", list[_CalibratedSensor])}
+    sensors = {row.token: row for row in read_json(tables / "sensor.json", list[_Sensor]) if row.modality != "radar"}
+    used_calibrations = {token for token, row in calibrations.items() if row.sensor_token in sensors}
+    rows = read_scene_rows(tables, scene.token, used_calibrations, options.cache)
+    ego_poses = {row.token: row for row in rows.ego_poses}
+
+    captures = []
+    for row in rows.sample_data:
+        if not row.is_key_frame and not options.sweeps:
+            continue
         try:
-            mounting, ego = mountings[row.calibrated_sensor_token], _matrix(poses[row.ego_pose_token])
-            sensor = sensors[mounting.sensor_token]
+            calibration = calibrations[row.calibrated_sensor_token]
+            ego_pose = ego_poses[row.ego_pose_token]
+            sensor = sensors[calibration.sensor_token]
         except KeyError as error:
             raise RoadError(f"{tables}: {row.filename} refers to the token {error}, which no table holds.") from None
-        path, time, pose = inside(root, row.filename), row.timestamp / 1e6, ego @ _matrix(mounting)
-        ego_at[time] = ego
-        if sensor.modality == "camera":
-            size = (row.width, row.height) if row.width else None
-            views.append(
-                View(
-                    id=record_id(root, path),
-                    loader=PictureFile(path),
-                    camera=sensor.channel,
-                    time_s=time,
-                    intrinsics=np.array(mounting.camera_intrinsic),
-                    world_from_camera=pose,
-                    size=size,
-                    labels=_labels(path),
-                )
-            )
-        elif sensor.modality == "lidar":
-            scans.append(
-                Sweep(id=record_id(root, path), loader=PointFile(path, columns=5), time_s=time, world_from_lidar=pose)
-            )
-
-    if options.sweeps:
-        busiest = [camera for camera, _ in Counter(view.camera for view in views).most_common(1)]
-        times = {view.time_s for view in views if view.camera in busiest}
-    else:  # the cameras fire as the LiDAR passes them, and its sweep is stamped last
-        times = set({row.sample_token: row.timestamp / 1e6 for row in sorted(rows, key=lambda r: r.timestamp)}.values())
-    frames = frames_by_time([(time, ego_at[time]) for time in times], views, scans) if times else []
-    return Log(root, "nuscenes", scene.name, frames)
+        path = path_inside(tables.parent, row.filename)
+        captures.append(
+            _Capture(row=row, path=path, sensor=sensor, calibration=calibration, world_from_ego=ego_pose.matrix())
+        )
+    return captures
 
 
-def _labels(picture: Path) -> Path | None:
+def _keyframe_times(captures: list[_Capture]) -> set[float]:
+    """The last time in each sample: the cameras fire as the LiDAR passes them, and its sweep is stamped last."""
+    in_time_order = sorted((capture.row for capture in captures), key=lambda row: row.timestamp)
+    last_time_of_sample = {row.sample_token: row.time_s for row in in_time_order}
+    return set(last_time_of_sample.values())
+
+
+def _view(root: Path, capture: _Capture) -> View:
+    row = capture.row
+    return View(
+        id=record_id(root, capture.path),
+        loader=PictureFile(capture.path),
+        camera=capture.sensor.channel,
+        time_s=row.time_s,
+        intrinsics=np.array(capture.calibration.camera_intrinsic),
+        world_from_camera=capture.world_from_sensor,
+        size=(row.width, row.height) if row.width else None,
+        labels=_find_labels(capture.path),
+    )
+
+
+def _sweep(root: Path, capture: _Capture) -> Sweep:
+    return Sweep(
+        id=record_id(root, capture.path),
+        loader=PointFile(capture.path, columns=_LIDAR_COLUMNS),
+        time_s=capture.row.time_s,
+        world_from_lidar=capture.world_from_sensor,
+    )
+
+
+def _find_labels(picture: Path) -> Path | None:
+    """A `+` in the picture's name may be `_` in its label file's."""
     folder = picture.parent.with_name(f"seg_{picture.parent.name}")
-    return first_file(*(folder / f"{stem}.png" for stem in (picture.stem, picture.stem.replace("+", "_"))))
+    name = f"{picture.stem}.png"
+    return first_file(folder / name, folder / name.replace("+", "_"))

@@ -1,33 +1,61 @@
-"""nuScenes' two large tables, split by scene once and kept in the cache. A full split has 2.6 million rows in each."""
+"""nuScenes' two large tables, split by scene once and kept in the cache.
+
+A full split has 2.6 million rows in each, so their rows are hidden from the garbage collector (`gc=False`).
+"""
 
 import mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 import msgspec
+import numpy as np
 
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_json
+from roadvggt.core.poses import from_wxyz
 from roadvggt.runtime.cache import Cache
 from roadvggt.runtime.fingerprint import fingerprint
 
+_US_PER_S = 1e6
 
-class Pose(msgspec.Struct, gc=False):
+
+class PoseRow(msgspec.Struct, gc=False):
+    """A row of `ego_pose`, or the same fields of `calibrated_sensor`."""
+
     token: str
     translation: tuple[float, float, float]
     rotation: tuple[float, float, float, float]
+    """wxyz."""
+
+    def matrix(self) -> np.ndarray:
+        """[4,4]."""
+        return from_wxyz(self.rotation, self.translation)
 
 
-class Data(msgspec.Struct, gc=False):
+class SampleData(msgspec.Struct, gc=False):
+    """A row of `sample_data`: one picture or sweep."""
+
     sample_token: str
     ego_pose_token: str
     calibrated_sensor_token: str
     timestamp: int
+    """Microseconds."""
     is_key_frame: bool
     filename: str
     width: int = 0
     height: int = 0
+
+    @property
+    def time_s(self) -> float:
+        return self.timestamp / _US_PER_S
+
+
+class SceneRows(NamedTuple):
+    """One scene's part of the two large tables."""
+
+    sample_data: list[SampleData]
+    ego_poses: list[PoseRow]
 
 
 class _Sample(msgspec.Struct):
@@ -35,41 +63,46 @@ class _Sample(msgspec.Struct):
     scene_token: str
 
 
-def _large(path: Path, row: Any) -> list[Any]:
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return msgspec.json.decode(content, type=list[row])
-    except (OSError, ValueError) as error:
-        raise RoadError(f"{path}: cannot be read ({error}).") from error
+def read_scene_rows(tables: Path, scene_token: str, calibration_tokens: set[str], cache: Cache) -> SceneRows:
+    """A scene's rows for these calibrated sensors. The index is a ZIP archive with a member for each scene."""
 
-
-def _split(tables: Path, mountings: set[str]) -> dict[str, tuple[list[Data], list[Pose]]]:
-    scene_of = {sample.token: sample.scene_token for sample in read_json(tables / "sample.json", list[_Sample])}
-    scenes = {token: (list[Data](), list[Pose]()) for token in scene_of.values()}
-    wanted = {}
-    for row in _large(tables / "sample_data.json", Data):
-        if row.calibrated_sensor_token in mountings and row.sample_token in scene_of:
-            rows, wanted[row.ego_pose_token] = scenes[scene_of[row.sample_token]]
-            rows.append(row)
-    for pose in _large(tables / "ego_pose.json", Pose):
-        if (poses := wanted.get(pose.token)) is not None:
-            poses.append(pose)
-    return scenes
-
-
-def rows_of(tables: Path, scene_token: str, mountings: set[str], cache: Cache) -> tuple[list[Data], list[Pose]]:
-    """A scene's rows of `sample_data` for these mountings, and their rows of `ego_pose`."""
-
-    def read(path: Path) -> tuple[list[Data], list[Pose]]:
+    def read(path: Path) -> SceneRows:
+        member = fingerprint(scene_token)
         with ZipFile(path) as archive:
-            if fingerprint(scene_token) not in archive.namelist():
-                return [], []
-            content = archive.read(fingerprint(scene_token))
-        return msgspec.msgpack.decode(content, type=tuple[list[Data], list[Pose]])
+            if member not in archive.namelist():
+                return SceneRows([], [])
+            return msgspec.msgpack.decode(archive.read(member), type=SceneRows)
 
     def write(path: Path) -> None:
         with ZipFile(path, "w") as archive:
-            for token, rows in _split(tables, mountings).items():
+            for token, rows in _split_by_scene(tables, calibration_tokens).items():
                 archive.writestr(fingerprint(token), msgspec.msgpack.encode(rows))
 
-    return cache.cached_file("nuscenes", (sorted(tables.glob("*.json")), sorted(mountings)), read, write)
+    inputs = (sorted(tables.glob("*.json")), sorted(calibration_tokens))
+    return cache.cached_file("nuscenes", inputs, read, write)
+
+
+def _split_by_scene(tables: Path, calibration_tokens: set[str]) -> dict[str, SceneRows]:
+    """By each scene's token."""
+    scene_of_sample = {sample.token: sample.scene_token for sample in read_json(tables / "sample.json", list[_Sample])}
+    scenes = {token: SceneRows([], []) for token in scene_of_sample.values()}
+
+    scene_of_pose = {}
+    for row in _read_large_table(tables / "sample_data.json", SampleData):
+        if row.calibrated_sensor_token in calibration_tokens and row.sample_token in scene_of_sample:
+            scene = scenes[scene_of_sample[row.sample_token]]
+            scene.sample_data.append(row)
+            scene_of_pose[row.ego_pose_token] = scene
+    for pose in _read_large_table(tables / "ego_pose.json", PoseRow):
+        if pose.token in scene_of_pose:
+            scene_of_pose[pose.token].ego_poses.append(pose)
+    return scenes
+
+
+def _read_large_table(path: Path, row_type: Any) -> list[Any]:
+    """The file is mapped, so that its text is never copied into memory."""
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return msgspec.json.decode(content, type=list[row_type])
+    except (OSError, ValueError) as error:
+        raise RoadError(f"{path}: cannot be read ({error}).") from error

@@ -1,4 +1,4 @@
-"""`rig.json`: a plain folder's sensors."""
+"""Reading `rig.json`, which describes a plain folder's sensors. docs/own-rig.md explains each field."""
 
 import json
 from pathlib import Path
@@ -7,27 +7,37 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
+from roadvggt.core.camera import Camera, intrinsic_matrix
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_text
 from roadvggt.core.poses import from_wxyz
-from roadvggt.logs.lens import Distortion
+from roadvggt.logs.lens import COEFFICIENT_COUNTS, FISHEYE_COEFFICIENT_COUNT, Distortion
+from roadvggt.logs.trajectory import QUATERNION_TOLERANCE
 
 _Pixels = Annotated[int, msgspec.Meta(ge=1, le=20_000)]
+"""A picture's side. Depth maps are resized to it, so a slip must not use up the memory."""
+_ColumnCount = Annotated[int, msgspec.Meta(ge=3, le=64)]
+"""x, y and z, and whatever else the sensor records."""
 
 
 class Mounting(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A sensor's position and rotation in the ego frame."""
+
     position: tuple[float, float, float]
     wxyz: tuple[float, float, float, float]
 
     def __post_init__(self) -> None:
-        if not abs(np.linalg.norm(self.wxyz) - 1) < 0.1:
+        if not abs(np.linalg.norm(self.wxyz) - 1) < QUATERNION_TOLERANCE:
             raise ValueError("wxyz is not a unit quaternion")
 
     def ego_from_sensor(self) -> np.ndarray:
+        """[4,4]."""
         return from_wxyz(self.wxyz, self.position)
 
 
 class RigCamera(Mounting):
+    """A camera's mounting, intrinsics and lens."""
+
     width: _Pixels
     height: _Pixels
     fx: float
@@ -40,54 +50,71 @@ class RigCamera(Mounting):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.distortion) not in ((0, 4) if self.model == "fisheye" else (0, 4, 5, 8)):
+        counts = (FISHEYE_COEFFICIENT_COUNT,) if self.model == "fisheye" else COEFFICIENT_COUNTS
+        if self.distortion and len(self.distortion) not in counts:
             raise ValueError("distortion is k1 to k4 for a fisheye, else k1, k2, p1, p2 and optionally k3 or k3 to k6")
 
     def intrinsics(self) -> np.ndarray:
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        """[3,3]."""
+        return intrinsic_matrix(self.fx, self.fy, self.cx, self.cy)
+
+    def pinhole_at_origin(self) -> Camera:
+        """Without its lens or mounting, for points and rays in its own frame."""
+        return Camera(np.eye(4), self.intrinsics(), self.width, self.height)
 
     def lens(self) -> Distortion | None:
-        fisheye = self.model == "fisheye"
-        return Distortion(self.distortion or (0.0,) * 4, fisheye) if fisheye or any(self.distortion) else None
+        """None for a true pinhole. A fisheye bends lines even when all its coefficients are 0."""
+        if self.model == "fisheye":
+            return Distortion(self.distortion or (0.0,) * FISHEYE_COEFFICIENT_COUNT, fisheye=True)
+        return Distortion(self.distortion) if any(self.distortion) else None
 
 
 class RigLidar(Mounting):
-    columns: Annotated[int, msgspec.Meta(ge=3, le=64)] = 4
+    """A LiDAR's mounting, and how many float32 numbers its `.bin` files hold for each point."""
+
+    columns: _ColumnCount = 4
 
 
 class Rig(msgspec.Struct, forbid_unknown_fields=True):
+    """All of a car's sensors by name, and the coordinate system that its trajectory is in."""
+
     cameras: dict[str, RigCamera]
     lidars: dict[str, RigLidar] = {}
     crs: str | None = None
 
     def __post_init__(self) -> None:
         if self.crs is not None:
-            import pyproj
-
-            try:
-                crs = pyproj.CRS(self.crs)
-            except pyproj.exceptions.CRSError:
-                raise ValueError(f'{self.crs!r} is not a coordinate system such as "EPSG:32632"') from None
-            if not crs.is_projected or crs.axis_info[0].unit_name != "metre":
-                raise ValueError(f"{self.crs} is not a projected coordinate system in metres")
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Fields in any letter case. Sensors, which are the objects that have a position, keep their names as written."""
-    content = {
-        name if isinstance(value, dict) and "position" in value else name.strip().lower(): value
-        for name, value in pairs
-    }
-    if len(content) < len(pairs):
-        raise ValueError(f"a name stands twice among {', '.join(name for name, _ in pairs)}")
-    return content
+            _check_crs(self.crs)
 
 
 def read_rig(path: Path) -> Rig:
     try:
-        return msgspec.convert(json.loads(read_text(path), object_pairs_hook=_object), Rig, strict=False)
+        content = json.loads(read_text(path), object_pairs_hook=_with_lower_case_fields)
+        return msgspec.convert(content, Rig, strict=False)
     except json.JSONDecodeError as error:
         advice = "JSON takes decimal points, straight double quotes, and no comma before a closing bracket"
         raise RoadError(f"{path}, line {error.lineno}: {error.msg}. {advice}.") from error
     except (ValueError, RecursionError) as error:
         raise RoadError(f"{path}: {error}.") from error
+
+
+def _check_crs(name: str) -> None:
+    import pyproj  # only georeferenced logs need it
+
+    try:
+        crs = pyproj.CRS(name)
+    except pyproj.exceptions.CRSError:
+        raise ValueError(f'{name!r} is not a coordinate system such as "EPSG:32632"') from None
+    if not crs.is_projected or crs.axis_info[0].unit_name != "metre":
+        raise ValueError(f"{name} is not a projected coordinate system in metres")
+
+
+def _with_lower_case_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object whose fields may be in any letter case. Sensors keep their names, which are also folders' names."""
+    content = {}
+    for name, value in pairs:
+        is_sensor = isinstance(value, dict) and "position" in value
+        content[name if is_sensor else name.strip().lower()] = value
+    if len(content) < len(pairs):
+        raise ValueError(f"a name stands twice among {', '.join(name for name, _ in pairs)}")
+    return content

@@ -1,6 +1,7 @@
-"""Waymo Open Dataset v2: a Parquet file for each segment and component."""
+"""Reading the Waymo Open Dataset v2: a folder for each component, with a Parquet file in it for each segment."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,15 @@ from typing import Any
 import numpy as np
 
 from roadvggt.core.pictures import files_in
-from roadvggt.logs.formats.waymo import TOP_LIDAR, CameraCalibration, LidarCalibration, matrix, top_sweep
-from roadvggt.logs.log import Frame, Log, Sweep
+from roadvggt.logs.formats.waymo import (
+    TOP_LIDAR,
+    US_PER_S,
+    CameraCalibration,
+    FramePlace,
+    LidarCalibration,
+    pose_matrix,
+)
+from roadvggt.logs.log import Frame, Log, Sweep, View
 from roadvggt.logs.reader import ReadOptions, Scenes
 from roadvggt.logs.tables import Parquet
 
@@ -17,82 +25,125 @@ DESCRIPTION = "Waymo v2 (vehicle_pose/)"
 MARK = "vehicle_pose"
 IS_ONE_FILE = False
 
-_STAMP, _CAMERA, _LASER = "key.frame_timestamp_micros", "key.camera_name", "key.laser_name"
+_STAMP = "key.frame_timestamp_micros"
+_CAMERA = "key.camera_name"
+_LASER = "key.laser_name"
 _INTRINSIC = [f"intrinsic.{name}" for name in ("f_u", "f_v", "c_u", "c_v", "k1", "k2", "p1", "p2", "k3")]
 
 
+@dataclass(frozen=True, eq=False)
+class _RangeImage:
+    """A row's first return, of ranges or of each pixel's pose."""
+
+    table: Parquet
+    component: str
+    row: int
+
+    def read(self) -> np.ndarray:
+        """[H,W,C]."""
+        values = self.table.cell(_column(self.component, "range_image_return1.values"), self.row).values.to_numpy()
+        shape = self.table.cell(_column(self.component, "range_image_return1.shape"), self.row).values.to_numpy()
+        return values.reshape(shape)
+
+
 def scenes(path: Path) -> Scenes:
-    return {file.stem: partial(_read, path, file.name) for file in files_in(path / "vehicle_pose", (".parquet",))}
+    return {file.stem: partial(_read_scene, path, file.name) for file in files_in(path / MARK, (".parquet",))}
 
 
-def _rows(table: Parquet, keys: list[str], component: str, fields: list[str]) -> list[tuple[Any, ...]]:
-    return table.rows([*keys, *(f"[{component}Component].{field}" for field in fields)])
+def _read_scene(root: Path, file_name: str, _options: ReadOptions) -> Log:
+    ego_poses = _read_ego_poses(Parquet(root / MARK / file_name))
+    views = _read_views(root, file_name)
+    sweeps = _read_sweeps(root, file_name, ego_poses)
+    frames = [
+        Frame(stamp_us / US_PER_S, world_from_ego, tuple(views.get(stamp_us, ())), sweeps.get(stamp_us, ()))
+        for stamp_us, world_from_ego in ego_poses.items()
+    ]
+    return Log(root=root, format="waymo-v2", scene=Path(file_name).stem, frames=frames)
 
 
-def _range_image(table: Parquet, component: str, row: int) -> np.ndarray:
-    values, shape = (
-        table.cell(f"[{component}Component].range_image_return1.{part}", row).values.to_numpy()
-        for part in ("values", "shape")
-    )
-    return values.reshape(shape)
+def _column(component: str, field: str) -> str:
+    return f"[{component}Component].{field}"
 
 
-def _jpeg(pictures: Parquet, row: int) -> bytes:
-    return pictures.cell("[CameraImageComponent].image", row).as_py()
+def _read_rows(table: Parquet, keys: list[str], component: str, fields: list[str]) -> list[tuple[Any, ...]]:
+    """Each row's keys, and then these fields of its component."""
+    return table.rows(keys + [_column(component, field) for field in fields])
 
 
-def _points(
-    lidar: LidarCalibration,
-    ranges: Parquet,
-    row: int,
-    motion: Parquet,
-    motion_row: int | None,
-    world_from_ego: np.ndarray,
-) -> np.ndarray:
-    pixel_poses = None if motion_row is None else _range_image(motion, "LiDARPose", motion_row)
-    return lidar.points(_range_image(ranges, "LiDAR", row), pixel_poses, world_from_ego)
+def _read_ego_poses(table: Parquet) -> dict[int, np.ndarray]:
+    """Each frame's [4,4] `world_from_ego` by its stamp, in time order."""
+    rows = _read_rows(table, [_STAMP], "VehiclePose", ["world_from_vehicle.transform"])
+    return {stamp_us: pose_matrix(values) for stamp_us, values in sorted(rows)}
 
 
-def _sweeps(root: Path, name: str, poses: dict[int, np.ndarray]) -> dict[int, tuple[Sweep, ...]]:
-    if not (root / "lidar" / name).exists():
-        return {}
-    fields = ["extrinsic.transform", *(f"beam_inclination.{part}" for part in ("values", "min", "max"))]
-    rows = _rows(Parquet(root / "lidar_calibration" / name), [_LASER], "LiDARCalibration", fields)
-    lidars = {
-        number: LidarCalibration(matrix(pose), beams or [], (low, high)) for number, pose, beams, low, high in rows
+def _read_views(root: Path, file_name: str) -> dict[int, list[View]]:
+    """By their frames' stamps."""
+    pictures = Parquet(root / "camera_image" / file_name)
+    rows = _read_rows(pictures, [_STAMP, _CAMERA], "CameraImage", ["pose_timestamp", "pose.transform"])
+    cameras = _read_cameras(Parquet(root / "camera_calibration" / file_name))
+    views = defaultdict(list)
+    for row, (stamp_us, camera_number, time_s, world_from_ego) in enumerate(rows):
+        if camera := cameras.get(camera_number):
+            place = FramePlace(root=root, file=pictures.path, stamp_us=stamp_us)
+            fetch = partial(_read_jpeg, pictures, row)
+            views[stamp_us].append(camera.view(place, time_s=time_s, world_from_ego=world_from_ego, fetch=fetch))
+    return views
+
+
+def _read_cameras(table: Parquet) -> dict[int, CameraCalibration]:
+    """By their numbers."""
+    rows = _read_rows(table, [_CAMERA], "CameraCalibration", ["extrinsic.transform", "width", "height", *_INTRINSIC])
+    return {
+        number: CameraCalibration(number=number, intrinsic=intrinsic, extrinsic=extrinsic, size=(width, height))
+        for number, extrinsic, width, height, *intrinsic in rows
     }
-    ranges, motion = Parquet(root / "lidar" / name), Parquet(root / "lidar_pose" / name)
-    moving = {key: row for row, key in enumerate(motion.rows([_STAMP, _LASER]))} if motion.path.exists() else {}
+
+
+def _read_sweeps(root: Path, file_name: str, ego_poses: dict[int, np.ndarray]) -> dict[int, tuple[Sweep, ...]]:
+    """By the stamps of the frames that have these [4,4] poses. A segment may come without LiDAR."""
+    ranges_table = Parquet(root / "lidar" / file_name)
+    if not ranges_table.path.exists():
+        return {}
+    lidar = _read_lidars(Parquet(root / "lidar_calibration" / file_name)).get(TOP_LIDAR)
+    poses_table = Parquet(root / "lidar_pose" / file_name)
+    pixel_poses = _top_range_images(poses_table, "LiDARPose") if poses_table.path.exists() else {}
 
     sweeps: dict[int, tuple[Sweep, ...]] = {}
-    for row, (stamp, laser) in enumerate(ranges.rows([_STAMP, _LASER])):
-        if laser == TOP_LIDAR and laser in lidars and stamp in poses:
-            read = partial(_points, lidars[laser], ranges, row, motion, moving.get((stamp, laser)), poses[stamp])
-            world_from_lidar = poses[stamp] @ lidars[laser].ego_from_lidar
-            sweeps[stamp] = (top_sweep(root, ranges.path, stamp, world_from_lidar, read),)
+    for stamp_us, ranges in _top_range_images(ranges_table, "LiDAR").items():
+        if lidar and stamp_us in ego_poses:
+            place = FramePlace(root=root, file=ranges_table.path, stamp_us=stamp_us)
+            decode = partial(_read_points, lidar, ranges, pixel_poses.get(stamp_us), ego_poses[stamp_us])
+            sweeps[stamp_us] = (lidar.sweep(place, world_from_ego=ego_poses[stamp_us], decode=decode),)
     return sweeps
 
 
-def _read(root: Path, name: str, _options: ReadOptions) -> Log:
-    rows = _rows(Parquet(root / "vehicle_pose" / name), [_STAMP], "VehiclePose", ["world_from_vehicle.transform"])
-    poses = {stamp: matrix(pose) for stamp, pose in sorted(rows)}
-    pictures, views = Parquet(root / "camera_image" / name), defaultdict(list)
-    shots = _rows(pictures, [_STAMP, _CAMERA], "CameraImage", ["pose_timestamp", "pose.transform"])
-    rows = _rows(
-        Parquet(root / "camera_calibration" / name),
-        [_CAMERA],
-        "CameraCalibration",
-        ["extrinsic.transform", "width", "height", *_INTRINSIC],
-    )
-    cameras = {
-        number: CameraCalibration(number, intrinsic, pose, (width, height))
-        for number, pose, width, height, *intrinsic in rows
+def _read_lidars(table: Parquet) -> dict[int, LidarCalibration]:
+    """By their numbers."""
+    fields = ["extrinsic.transform", "beam_inclination.values", "beam_inclination.min", "beam_inclination.max"]
+    return {
+        number: LidarCalibration(
+            ego_from_lidar=pose_matrix(extrinsic), inclinations=inclinations or [], inclination_range=(lowest, highest)
+        )
+        for number, extrinsic, inclinations, lowest, highest in _read_rows(table, [_LASER], "LiDARCalibration", fields)
     }
-    for row, (stamp, camera, time, pose) in enumerate(shots):
-        if camera in cameras:
-            views[stamp].append(
-                cameras[camera].view(root, pictures.path, stamp, time, pose, partial(_jpeg, pictures, row))
-            )
-    sweeps = _sweeps(root, name, poses)
-    frames = [Frame(stamp / 1e6, pose, tuple(views[stamp]), sweeps.get(stamp, ())) for stamp, pose in poses.items()]
-    return Log(root, "waymo-v2", Path(name).stem, frames)
+
+
+def _top_range_images(table: Parquet, component: str) -> dict[int, _RangeImage]:
+    """The top LiDAR's, by their frames' stamps."""
+    return {
+        stamp_us: _RangeImage(table, component, row)
+        for row, (stamp_us, laser) in enumerate(table.rows([_STAMP, _LASER]))
+        if laser == TOP_LIDAR
+    }
+
+
+def _read_jpeg(pictures: Parquet, row: int) -> bytes:
+    return pictures.cell(_column("CameraImage", "image"), row).as_py()
+
+
+def _read_points(
+    lidar: LidarCalibration, ranges: _RangeImage, pixel_poses: _RangeImage | None, world_from_ego: np.ndarray
+) -> np.ndarray:
+    """[N,3] metres in the sensor's frame."""
+    poses = pixel_poses.read() if pixel_poses else None
+    return lidar.points(ranges.read(), poses, world_from_ego)
