@@ -1,172 +1,253 @@
-"""The demo street as Argoverse 2 and as Waymo v1 and v2, from those formats' own definitions."""
+"""The demo street written as Argoverse 2 and as Waymo v1 and v2, from those formats' own definitions.
+
+Each writer takes a plain-folder log, and writes its first camera. Waymo's LiDAR is cast anew, as range images.
+"""
 
 import struct
 import zlib
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import feather, parquet
 from scipy.spatial.transform import Rotation
+from writers import copy_file
 
 from roadvggt.core.poses import rigid
-from roadvggt.demo.sensors import Moment
+from roadvggt.demo.scene import Scene
 
-EPOCH_S = 1553735853
-WAYMO_FROM_OPENCV = rigid([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-BEAMS = np.radians(np.linspace(-25, 2, 32) + np.linspace(0, 1, 32) ** 2)
-TOP = rigid(Rotation.from_euler("z", 148, degrees=True).as_matrix(), (1.43, 0, 2.18))
+_ARGOVERSE_EPOCH_S = 315966253
+_ARGOVERSE_CAMERA = "ring_front_center"
+_EGO_FROM_AXLE = rigid(None, (0, 0, 0.33))
+
+_WAYMO_EPOCH_S = 1553735853
+_WAYMO_FROM_OPENCV = rigid([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+_FRONT_CAMERA = 1
+_TOP_LIDAR = 1
+_EGO_FROM_TOP = rigid(Rotation.from_euler("z", 148, degrees=True).as_matrix(), (1.43, 0, 2.18))
+_BEAMS = np.radians(np.linspace(-25, 2, 32) + np.linspace(0, 1, 32) ** 2)
+"""Unevenly spaced, so that a reader must use the list and not only its ends."""
+_COLUMNS = 900
+_REACH_M = 60
+_NO_RETURN = -1
+_ROW_GROUP_SIZE = 3
+"""Fewer than the frames, so that a reader must find the right group."""
+
+# How a protocol buffer's field is encoded.
+_VARINT = 0
+_EIGHT_BYTES = 1
+_WITH_LENGTH = 2
 
 
-def _table(path, rows, write):
+def _write_feather(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
-    write(pa.Table.from_pylist(rows), path)
+    feather.write_feather(pa.Table.from_pylist(rows), path)
 
 
-def _se3(pose):
-    x, y, z, w = Rotation.from_matrix(pose[:3, :3]).as_quat()
-    return dict(zip(("qw", "qx", "qy", "qz", "tx_m", "ty_m", "tz_m"), (w, x, y, z, *pose[:3, 3]), strict=True))
+def _argoverse_pose(pose):
+    qx, qy, qz, qw = Rotation.from_matrix(pose[:3, :3]).as_quat()
+    x, y, z = pose[:3, 3]
+    return {"qw": qw, "qx": qx, "qy": qy, "qz": qz, "tx_m": x, "ty_m": y, "tz_m": z}
 
 
 def write_argoverse(log, root):
-    folder, poses, axle = root / "val/7fab", [], rigid(None, (0, 0, 0.33))
+    folder = root / "val/7fab"
+    poses = []
     for frame in log.frames:
-        stamp, view = round(1e9 * (315966253 + frame.time_s)), frame.views[0]
-        poses.append({"timestamp_ns": stamp, **_se3(frame.world_from_ego @ axle)})
-        points = frame.ego_points(frame.sweeps[0])[0] - axle[:3, 3]
-        _table(
-            folder / f"sensors/lidar/{stamp}.feather",
-            [dict(zip("xyz", p, strict=True)) for p in points],
-            feather.write_feather,
-        )
-        for name, source in (
-            (f"ring_front_center/{stamp}.jpg", view.loader.file),
-            (f"seg_ring_front_center/{stamp}.png", view.labels),
-        ):
-            (folder / "sensors/cameras" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "sensors/cameras" / name).write_bytes(source.read_bytes())
+        stamp_ns = round(1e9 * (_ARGOVERSE_EPOCH_S + frame.time_s))
+        poses.append({"timestamp_ns": stamp_ns, **_argoverse_pose(frame.world_from_ego @ _EGO_FROM_AXLE)})
+        ego_points, _ = frame.ego_points(frame.sweeps[0])
+        points = [{"x": x, "y": y, "z": z} for x, y, z in ego_points - _EGO_FROM_AXLE[:3, 3]]
+        _write_feather(folder / f"sensors/lidar/{stamp_ns}.feather", points)
+        copy_file(frame.views[0].loader.file, folder / f"sensors/cameras/{_ARGOVERSE_CAMERA}/{stamp_ns}.jpg")
+        copy_file(frame.views[0].labels, folder / f"sensors/cameras/seg_{_ARGOVERSE_CAMERA}/{stamp_ns}.png")
+    _write_feather(folder / "city_SE3_egovehicle.feather", poses)
+    _write_argoverse_calibration(folder / "calibration", log.frames[-1])
+    return root
+
+
+def _write_argoverse_calibration(folder, frame):
+    view = frame.views[0]
     (fx, _, cx), (_, fy, cy), _ = view.intrinsics
-    lens = {
+    width, height = view.size
+    intrinsics = {
+        "sensor_name": _ARGOVERSE_CAMERA,
         "fx_px": fx,
         "fy_px": fy,
         "cx_px": cx,
         "cy_px": cy,
-        "k1": -0.24,
-        "width_px": view.size[0],
-        "height_px": view.size[1],
+        "k1": -0.24,  # to be ignored, as the pictures are already undistorted
+        "width_px": width,
+        "height_px": height,
     }
-    mounting = _se3(np.linalg.solve(frame.world_from_ego @ axle, view.world_from_camera))
-    _table(folder / "city_SE3_egovehicle.feather", poses, feather.write_feather)
-    for name, row in (("intrinsics", lens), ("egovehicle_SE3_sensor", mounting)):
-        _table(
-            folder / f"calibration/{name}.feather", [{"sensor_name": "ring_front_center", **row}], feather.write_feather
-        )
-    return root
+    axle_from_camera = np.linalg.solve(frame.world_from_ego @ _EGO_FROM_AXLE, view.world_from_camera)
+    mounting = {"sensor_name": _ARGOVERSE_CAMERA, **_argoverse_pose(axle_from_camera)}
+    _write_feather(folder / "intrinsics.feather", [intrinsics])
+    _write_feather(folder / "egovehicle_SE3_sensor.feather", [mounting])
 
 
-def _range_images(frame, street):
-    """Ranges, and the pose of each pixel: the car moves a metre while the columns are measured."""
-    width = 900
-    ranges, poses = np.full((len(BEAMS), width, 4), -1, np.float32), np.zeros((len(BEAMS), width, 6), np.float32)
-    for part in np.split(np.arange(width), 4):
-        ego = frame.world_from_ego @ rigid(None, (part[0] / width - 0.4, 0, 0.0))
-        azimuth, rise = np.meshgrid(
-            np.pi - (part + 0.5) * 2 * np.pi / width, BEAMS[::-1]
-        )  # from the rear, clockwise, in the car's axes
-        rays = np.tensordot(
-            ego[:3, :3], [np.cos(azimuth) * np.cos(rise), np.sin(azimuth) * np.cos(rise), np.sin(rise)], 1
-        )
-        distances = Moment((street,), [], (street, 0, 0)).cast((ego @ TOP)[:3, 3], rays.astype(np.float32))[0]
-        ranges[:, part, 0] = np.where(distances < 60, distances, -1)
-        poses[:, part] = (*Rotation.from_matrix(ego[:3, :3]).as_euler("xyz"), *ego[:3, 3])
-    return ranges, poses
+class _RangeImages(NamedTuple):
+    ranges: np.ndarray
+    """[beams,columns,4], with metres in the first channel."""
+    pixel_poses: np.ndarray
+    """[beams,columns,6] the car's roll, pitch, yaw, x, y and z."""
 
 
-def _camera(frame):
-    view = frame.views[0]
+def _cast_range_images(frame, street):
+    """The car moves on after each quarter of the columns, so a reader must use each pixel's own pose."""
+    ranges = np.full((len(_BEAMS), _COLUMNS, 4), _NO_RETURN, np.float32)
+    pixel_poses = np.zeros((len(_BEAMS), _COLUMNS, 6), np.float32)
+    for columns in np.split(np.arange(_COLUMNS), 4):
+        ahead_m = columns[0] / _COLUMNS - 0.4
+        world_from_ego = frame.world_from_ego @ rigid(None, (ahead_m, 0, 0.0))
+        clockwise_from_rear = np.pi - (columns + 0.5) * 2 * np.pi / _COLUMNS
+        azimuth, inclination = np.meshgrid(clockwise_from_rear, _BEAMS[::-1])
+        level = np.cos(inclination)
+        ego_rays = [np.cos(azimuth) * level, np.sin(azimuth) * level, np.sin(inclination)]
+        rays = np.tensordot(world_from_ego[:3, :3], ego_rays, 1).astype(np.float32)
+        eye = (world_from_ego @ _EGO_FROM_TOP)[:3, 3]
+        distances = Scene((street,)).cast(eye, rays).distances
+        angles = Rotation.from_matrix(world_from_ego[:3, :3]).as_euler("xyz")
+        ranges[:, columns, 0] = np.where(distances < _REACH_M, distances, _NO_RETURN)
+        pixel_poses[:, columns] = (*angles, *world_from_ego[:3, 3])
+    return _RangeImages(ranges, pixel_poses)
+
+
+def _waymo_intrinsic(view):
+    """By Waymo's names, in its order."""
     (fx, _, cx), (_, fy, cy), _ = view.intrinsics
-    return [fx, fy, cx, cy, 0.0, 0.0, 0.0, 0.0, 0.0], np.linalg.solve(
-        frame.world_from_ego, view.world_from_camera @ WAYMO_FROM_OPENCV.T
+    return {"f_u": fx, "f_v": fy, "c_u": cx, "c_v": cy, "k1": 0.0, "k2": 0.0, "p1": 0.0, "p2": 0.0, "k3": 0.0}
+
+
+def _waymo_extrinsic(frame):
+    return np.linalg.solve(frame.world_from_ego, frame.views[0].world_from_camera @ _WAYMO_FROM_OPENCV.T)
+
+
+def _waymo_stamp_us(frame):
+    return round(1e6 * (_WAYMO_EPOCH_S + frame.time_s))
+
+
+def _varint(number):
+    """Seven bits a byte, with the top bit set where another follows."""
+    if number < 128:
+        return bytes([number])
+    return bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _field(number, value):
+    """A protocol buffer's field: bytes or a message, an integer, or any number of doubles. A message is their sum."""
+    if isinstance(value, bytes):
+        return _varint(number << 3 | _WITH_LENGTH) + _varint(len(value)) + value
+    if isinstance(value, int):
+        return _varint(number << 3 | _VARINT) + _varint(value)
+    return b"".join(_varint(number << 3 | _EIGHT_BYTES) + struct.pack("<d", x) for x in np.ravel(value))
+
+
+def _transform_message(pose):
+    return _field(1, pose)
+
+
+def _compressed_matrix(array):
+    shape = b"".join(_field(1, count) for count in array.shape)
+    return zlib.compress(_field(1, array.tobytes()) + _field(2, shape))
+
+
+def _context_message(frame):
+    view = frame.views[0]
+    width, height = view.size
+    camera = (
+        _field(1, _FRONT_CAMERA)
+        + _field(2, list(_waymo_intrinsic(view).values()))
+        + _field(3, _transform_message(_waymo_extrinsic(frame)))
+        + _field(4, width)
+        + _field(5, height)
     )
+    laser = _field(1, _TOP_LIDAR) + _field(2, _BEAMS) + _field(5, _transform_message(_EGO_FROM_TOP))
+    return _field(1, b"name") + _field(2, camera) + _field(3, laser)
 
 
-def _varint(n):
-    return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + _varint(n >> 7)
-
-
-def _message(*fields):
-    def encoded(number, value):
-        if isinstance(value, bytes):
-            return _varint(number << 3 | 2) + _varint(len(value)) + value
-        if isinstance(value, int):
-            return _varint(number << 3) + _varint(value)
-        return b"".join(_varint(number << 3 | 1) + struct.pack("<d", x) for x in np.ravel(value))
-
-    return b"".join(encoded(*field) for field in fields)
+def _frame_message(frame, street):
+    pose = _transform_message(frame.world_from_ego)
+    jpeg = frame.views[0].loader.file.read_bytes()
+    image = _field(1, _FRONT_CAMERA) + _field(2, jpeg) + _field(3, pose) + _field(5, _WAYMO_EPOCH_S + frame.time_s)
+    ranges, pixel_poses = _cast_range_images(frame, street)
+    first_return = _field(2, _compressed_matrix(ranges)) + _field(4, _compressed_matrix(pixel_poses))
+    laser = _field(1, _TOP_LIDAR) + _field(2, first_return)
+    return (
+        _field(1, _context_message(frame))
+        + _field(2, _waymo_stamp_us(frame))
+        + _field(3, pose)
+        + _field(4, image)
+        + _field(5, laser)
+    )
 
 
 def write_waymo_v1(log, root, street):
-    def compressed(array):
-        return zlib.compress(_message((1, array.tobytes()), (2, _message(*((1, n) for n in array.shape)))))
-
-    with (root / "segment-1.tfrecord").open("wb") as file:
+    path = root / "segment-1.tfrecord"
+    checksum = bytes(4)  # the reader does not check them
+    with path.open("wb") as file:
         for frame in log.frames:
-            view, (intrinsic, extrinsic), pose = frame.views[0], _camera(frame), _message((1, frame.world_from_ego))
-            camera = _message(
-                (1, 1), (2, intrinsic), (3, _message((1, extrinsic))), (4, view.size[0]), (5, view.size[1])
-            )
-            context = _message((1, b"name"), (2, camera), (3, _message((1, 1), (2, BEAMS), (5, _message((1, TOP))))))
-            image = _message((1, 1), (2, view.loader.file.read_bytes()), (3, pose), (5, EPOCH_S + frame.time_s))
-            ranges, poses = map(compressed, _range_images(frame, street))
-            laser = _message((1, 1), (2, _message((2, ranges), (4, poses))))
-            record = _message(
-                (1, context), (2, round(1e6 * (EPOCH_S + frame.time_s))), (3, pose), (4, image), (5, laser)
-            )
-            file.write(struct.pack("<QI", len(record), 0) + record + bytes(4))
-    return root / "segment-1.tfrecord"
+            record = _frame_message(frame, street)
+            file.write(struct.pack("<Q", len(record)) + checksum + record + checksum)
+    return path
+
+
+def _waymo_row(component, keys, fields):
+    key_columns = {f"key.{name}": value for name, value in keys.items()}
+    return key_columns | {f"[{component}Component].{name}": value for name, value in fields.items()}
+
+
+def _waymo_frame_rows(frame, street):
+    """By their tables' names."""
+    frame_key = {"frame_timestamp_micros": _waymo_stamp_us(frame)}
+    pose = frame.world_from_ego.ravel()
+    picture = {
+        "image": frame.views[0].loader.file.read_bytes(),
+        "pose.transform": pose,
+        "pose_timestamp": _WAYMO_EPOCH_S + frame.time_s,
+    }
+
+    def range_image_row(component, image):
+        fields = {"range_image_return1.values": image.ravel(), "range_image_return1.shape": image.shape}
+        return _waymo_row(component, frame_key | {"laser_name": _TOP_LIDAR}, fields)
+
+    ranges, pixel_poses = _cast_range_images(frame, street)
+    return {
+        "vehicle_pose": _waymo_row("VehiclePose", frame_key, {"world_from_vehicle.transform": pose}),
+        "camera_image": _waymo_row("CameraImage", frame_key | {"camera_name": _FRONT_CAMERA}, picture),
+        "lidar": range_image_row("LiDAR", ranges),
+        "lidar_pose": range_image_row("LiDARPose", pixel_poses),
+    }
+
+
+def _waymo_calibration_rows(frame):
+    """By their tables' names."""
+    view = frame.views[0]
+    width, height = view.size
+    camera = {"extrinsic.transform": _waymo_extrinsic(frame).ravel(), "width": width, "height": height}
+    camera |= {f"intrinsic.{name}": value for name, value in _waymo_intrinsic(view).items()}
+    lidar = {
+        "extrinsic.transform": _EGO_FROM_TOP.ravel(),
+        "beam_inclination.values": _BEAMS,
+        "beam_inclination.min": -0.3,
+        "beam_inclination.max": 0.04,
+    }
+    return {
+        "camera_calibration": _waymo_row("CameraCalibration", {"camera_name": _FRONT_CAMERA}, camera),
+        "lidar_calibration": _waymo_row("LiDARCalibration", {"laser_name": _TOP_LIDAR}, lidar),
+    }
 
 
 def write_waymo_v2(log, root, street):
-    tables = {}
-
-    def add(name, component, keys, fields):
-        row = {f"key.{k}": v for k, v in keys.items()} | {f"[{component}Component].{k}": v for k, v in fields.items()}
-        tables.setdefault(name, []).append(row)
-
+    tables = defaultdict(list)
     for frame in log.frames:
-        stamp, pose = {"frame_timestamp_micros": round(1e6 * (EPOCH_S + frame.time_s))}, frame.world_from_ego.ravel()
-        add("vehicle_pose", "VehiclePose", stamp, {"world_from_vehicle.transform": pose})
-        shot = {
-            "image": frame.views[0].loader.file.read_bytes(),
-            "pose.transform": pose,
-            "pose_timestamp": EPOCH_S + frame.time_s,
-        }
-        add("camera_image", "CameraImage", stamp | {"camera_name": 1}, shot)
-        for name, component, image in zip(
-            ("lidar", "lidar_pose"), ("LiDAR", "LiDARPose"), _range_images(frame, street), strict=True
-        ):
-            add(
-                name,
-                component,
-                stamp | {"laser_name": 1},
-                {"range_image_return1.values": image.ravel(), "range_image_return1.shape": image.shape},
-            )
-    (intrinsic, extrinsic), (width, height) = _camera(frame), frame.views[0].size
-    lens = {
-        f"intrinsic.{k}": v
-        for k, v in zip(("f_u", "f_v", "c_u", "c_v", "k1", "k2", "p1", "p2", "k3"), intrinsic, strict=True)
-    }
-    add(
-        "camera_calibration",
-        "CameraCalibration",
-        {"camera_name": 1},
-        {"extrinsic.transform": extrinsic.ravel(), "width": width, "height": height, **lens},
-    )
-    beams = {"beam_inclination.values": BEAMS, "beam_inclination.min": -0.3, "beam_inclination.max": 0.04}
-    add("lidar_calibration", "LiDARCalibration", {"laser_name": 1}, {"extrinsic.transform": TOP.ravel(), **beams})
+        for name, row in _waymo_frame_rows(frame, street).items():
+            tables[name].append(row)
+    for name, row in _waymo_calibration_rows(log.frames[-1]).items():
+        tables[name].append(row)
     for name, rows in tables.items():
-        _table(
-            root / "training" / name / "123.parquet",
-            rows,
-            lambda table, path: parquet.write_table(table, path, row_group_size=3),
-        )
+        path = root / "training" / name / "123.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        parquet.write_table(pa.Table.from_pylist(rows), path, row_group_size=_ROW_GROUP_SIZE)
     return root
