@@ -1,115 +1,140 @@
-"""Whether each sensor's mounting, intrinsics and labels make sense."""
+"""Checking that each sensor's mounting, intrinsics and units make sense."""
 
+from collections import defaultdict
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
+from roadvggt.check.labels import check_labels
 from roadvggt.check.spacing import evenly_spaced
-from roadvggt.core.classes import FROM_VISTAS, GROUND, MOVABLE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.findings import Finding
-from roadvggt.core.pictures import read_ids
 from roadvggt.geometry.sources.lidar import LidarReturns
 from roadvggt.logs.log import Frame, View
 
-_VISTAS_CLASSES = 66
+# A fault of calibration is in all of a sensor's files, so a few are enough. More than one, in case that one is broken.
+_SAMPLED_PICTURES = 3
+_SAMPLED_LABEL_FILES = 2
+_SAMPLED_SWEEPS = 3
+
+_UPSIDE_DOWN_SINE = 0.5
+"""The picture's downward axis points more than 30 degrees above level."""
+_TIPPED_SINE = 0.7
+"""A camera looks up, or is rolled, by more than 45 degrees."""
+_MIN_HEIGHT_M = 0.1
+_MAX_HEIGHT_M = 4.5
+"""A camera is somewhere between a bumper and a lorry's roof."""
+
+# Where the principal point may lie, as shares of the size. A picture is often cropped at the top, seldom at one side.
+_MIN_CX_SHARE = 0.36
+_MAX_CX_SHARE = 0.64
+_MIN_CY_SHARE = -0.5
+_MAX_CY_SHARE = 0.95
+
+_REACH_PERCENTILE = 75
+_MIN_REACH_M = 1
+_MAX_REACH_M = 200
+"""Most of a sweep lies beyond the car itself and within a LiDAR's range, unless its units are wrong."""
+_NEAR_GROUND_M = 12
+"""This near the car, even a sloping road is about level with its wheels."""
+_MAX_GROUND_OFFSET_M = 0.7
+"""Well under a LiDAR's height above the ground, which is the error if its mounting is left out."""
 
 
-def _mounting(frame: Frame, view: View) -> Finding | None:
+class _FrameView(NamedTuple):
+    frame: Frame
+    view: View
+
+
+def check_sensors(frames: list[Frame], lidar: LidarReturns, *, uses_label_files: bool) -> list[Finding]:
+    by_camera = defaultdict(list)
+    for frame in frames:
+        for view in frame.views:
+            by_camera[view.camera].append(_FrameView(frame, view))
+
+    findings = [_check_lidar(frames, lidar)]
+    labelled = []
+    for pictures in by_camera.values():
+        middle = pictures[len(pictures) // 2]
+        views = [picture.view for picture in pictures]
+        findings.append(_check_mounting(middle.frame, middle.view))
+        findings.append(_check_intrinsics(evenly_spaced(views, _SAMPLED_PICTURES)))
+        labelled += [view for view in evenly_spaced(views, _SAMPLED_LABEL_FILES) if view.labels]
+    if uses_label_files and labelled:
+        findings.append(check_labels(labelled))
+    return [finding for finding in findings if finding]
+
+
+def _check_mounting(frame: Frame, view: View) -> Finding | None:
     ego_from_camera = np.linalg.solve(frame.world_from_ego, view.world_from_camera)
-    right, down, ahead, height = ego_from_camera[2]
-    if down > 0.5:
+    right_rise, down_rise, ahead_rise, height_m = ego_from_camera[2]  # the z of each of its axes, and of its position
+    if down_rise > _UPSIDE_DOWN_SINE:
         mend = "If its axes are OpenGL's (y up, z back), negate y and z; else check its quaternion's order."
         return Finding(f"Camera {view.camera} is upside down.", mend)
-    if ahead > 0.7 or abs(right) > 0.7:
+    if ahead_rise > _TIPPED_SINE or abs(right_rise) > _TIPPED_SINE:
         mend = "Cameras have OpenCV axes (x right, y down, z ahead). Check its quaternion's order too."
         return Finding(f"Camera {view.camera} looks at the sky or lies on its side.", mend)
-    if not 0.1 < height < 4.5:
+    if not _MIN_HEIGHT_M < height_m < _MAX_HEIGHT_M:
         mend = "Give its position in metres, from a point on the ground under the car, and not inverted."
-        return Finding(f"Camera {view.camera} is {height:.2f} m above the ground.", mend)
+        return Finding(f"Camera {view.camera} is {height_m:.2f} m above the ground.", mend)
     return None
 
 
-def _intrinsics(views: list[View]) -> Finding | None:
+def _check_intrinsics(views: list[View]) -> Finding | None:
+    """Of a few views of one camera."""
+    size = _picture_size(views)
+    if size is None:
+        return None
+    view = views[0]
+    width, height = size
+    cx, cy = view.intrinsics[:2, 2]
+    is_centred = _MIN_CX_SHARE < cx / width < _MAX_CX_SHARE and _MIN_CY_SHARE < cy / height < _MAX_CY_SHARE
+    if view.size not in (None, size):
+        problem = f"Camera {view.camera} has pictures of {width} x {height}, but intrinsics for {view.size}."
+    elif not is_centred:
+        problem = f"The intrinsics of camera {view.camera} put its centre at {cx:.0f}, {cy:.0f} of {width} x {height}."
+    else:
+        return None
+    mend = "They seem to be for another picture size. Scale fx and cx with the width, and fy and cy with the height."
+    return Finding(problem, mend)
+
+
+def _picture_size(views: list[View]) -> tuple[int, int] | None:
+    """The width and height of a camera's pictures. It is the log's own, unless all that can be read have another."""
     sizes = []
     for view in views:
         with suppress(RoadError):  # a broken picture costs only itself
             sizes.append(view.loader.read_size())
-    if not sizes or views[0].size in sizes:
-        sizes = [views[0].size] if views[0].size else sizes
-    if not sizes:
+    stated = views[0].size
+    return stated if not sizes or stated in sizes else sizes[0]
+
+
+def _check_lidar(frames: list[Frame], lidar: LidarReturns) -> Finding | None:
+    swept = [index for index, frame in enumerate(frames) if frame.sweeps]
+    reaches_m = []
+    grounds = []
+    for index in evenly_spaced(swept, _SAMPLED_SWEEPS):
+        with suppress(RoadError):  # a broken sweep costs only itself
+            ranges_m = np.linalg.norm(frames[index].sweeps[0].points(), axis=1)
+            reaches_m.append(np.percentile(ranges_m, _REACH_PERCENTILE))
+            grounds.append(lidar.measured(index).ground)
+    if not reaches_m:
         return None
-    (width, height), (cx, cy) = sizes[0], views[0].intrinsics[:2, 2]
-    mend = "They seem to be for another picture size. Scale fx and cx with the width, and fy and cy with the height."
-    if views[0].size not in (None, (width, height)):
-        return Finding(
-            f"Camera {views[0].camera} has pictures of {width} x {height}, but intrinsics for {views[0].size}.", mend
-        )
-    # A picture is often cropped from the top, but seldom from one side.
-    if not 0.36 < cx / width < 0.64 or not -0.5 < cy / height < 0.95:
-        return Finding(
-            f"The intrinsics of camera {views[0].camera} put its centre at {cx:.0f}, {cy:.0f} of {width} x {height}.",
-            mend,
-        )
+    reach_m = np.median(reaches_m)
+    if not _MIN_REACH_M < reach_m < _MAX_REACH_M:
+        return Finding(f"Most LiDAR points lie within {reach_m:,.2f} m.", "Give them in metres, and check `columns`.")
+    return _check_ground_under_car(np.concatenate(grounds))
+
+
+def _check_ground_under_car(ground: np.ndarray) -> Finding | None:
+    """From [N,3] ground returns in the ego frame."""
+    x, y, z = ground.T
+    heights_m = z[np.hypot(x, y) < _NEAR_GROUND_M]
+    mend = "Check its units (metres), its `columns` and its mounting."
+    if not len(heights_m):
+        return Finding("The LiDAR finds no ground.", mend)
+    height_m = np.median(heights_m)
+    if abs(height_m) > _MAX_GROUND_OFFSET_M:
+        return Finding(f"The LiDAR finds the ground {height_m:.2f} m from the car's wheels.", mend)
     return None
-
-
-def _labels(views: list[View]) -> Finding | None:
-    below, above, highest, faults = [], [], 0, []
-    for view in views:
-        assert view.labels is not None
-        try:
-            view.read_ids(view.labels, view.loader.read_size(), 255)
-            ids = read_ids(view.labels)
-        except RoadError as error:
-            faults.append(str(error))
-            continue
-        classes = FROM_VISTAS[ids]
-        ground = np.isin(classes, GROUND)
-        sky_row = int((view.intrinsics[1, 2] - 0.15 * view.intrinsics[1, 1]) / view.loader.read_size()[1] * len(ids))
-        level = abs(view.world_from_camera[2, 2]) < 0.15
-        # Small ids are left out: sets of a few classes use them, and in Vistas they are birds, kerbs and fences.
-        below.append(((ground | (classes == MOVABLE)) & (ids > 7))[len(ids) * 2 // 3 :].mean())
-        above.append(ground[:sky_row].mean() if sky_row > 0 and level else 0)
-        highest = max(highest, int(ids[ids < 255].max(initial=0)))
-    if len(faults) == len(views):
-        return Finding(faults[0], "Labels are 8-bit PNGs of class ids, of the same shape as their pictures.")
-    if highest >= _VISTAS_CLASSES or max(below) < 0.05 or np.mean(above) > 0.1:
-        mend = "Convert them to Mapillary Vistas v1.2 ids (road is 13), or use --segmenter builtin."
-        return Finding(f"The labels, such as {views[0].labels}, seem to be of another class set.", mend)
-    return None
-
-
-def _lidar(frames: list[Frame], lidar: LidarReturns) -> Finding | None:
-    reaches, grounds = [], []
-    for k in evenly_spaced([k for k, frame in enumerate(frames) if frame.sweeps], 3):
-        with suppress(RoadError):
-            reaches.append(np.percentile(np.linalg.norm(frames[k].sweeps[0].points(), axis=1), 75))
-            grounds.append(lidar.measured(k).ground)
-    if not reaches:
-        return None
-    if not 1 < np.median(reaches) < 200:
-        return Finding(
-            f"Most LiDAR points lie within {np.median(reaches):,.2f} m.", "Give them in metres, and check `columns`."
-        )
-    ground = np.concatenate(grounds)
-    near = ground[np.hypot(*ground[:, :2].T) < 12, 2]
-    if not len(near) or abs(np.median(near)) > 0.7:
-        found = f"the ground {np.median(near):.2f} m from the car's wheels" if len(near) else "no ground"
-        return Finding(f"The LiDAR finds {found}.", "Check its units (metres), its `columns` and its mounting.")
-    return None
-
-
-def check_sensors(frames: list[Frame], lidar: LidarReturns, use_labels: bool) -> list[Finding]:
-    cameras: dict[str, list[tuple[Frame, View]]] = {}
-    for frame in frames:
-        for view in frame.views:
-            cameras.setdefault(view.camera, []).append((frame, view))
-    findings = [_lidar(frames, lidar)]
-    for shots in cameras.values():
-        findings += [_mounting(*shots[len(shots) // 2]), _intrinsics([view for _, view in evenly_spaced(shots, 3)])]
-    if use_labels and (
-        labelled := [view for shots in cameras.values() for _, view in evenly_spaced(shots, 2) if view.labels]
-    ):
-        findings.append(_labels(labelled))
-    return [finding for finding in findings if finding]
