@@ -1,4 +1,8 @@
-"""The bird's-eye rasters as cloud-optimised GeoTIFFs on one north-up grid."""
+"""The bird's-eye rasters as cloud-optimised GeoTIFFs (COGs) on one north-up grid.
+
+A COG cannot be written block by block, so each is copied from a sparse, uncompressed draft. Its overviews are drafted
+from coarser fusions, because GDAL's own would visit all the empty land beside a diagonal drive.
+"""
 
 import shutil
 import tempfile
@@ -15,156 +19,240 @@ import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
+from rasterio.io import DatasetWriter
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-from roadvggt.core.classes import COLORS
+from roadvggt.core.classes import COLORS, NONE
+from roadvggt.core.columns import DISAGREEMENT, FOOTPRINT, VIEWS
 from roadvggt.core.errors import RoadError
 from roadvggt.core.settings import Deck
 from roadvggt.fusion.rows import BLOCK, Key
 from roadvggt.fusion.surface import Surface
-from roadvggt.maps.birdseye import Block, block_of
+from roadvggt.maps.birdseye import Block, draw_block
+from roadvggt.maps.files import Raster
 
 MAX_SIDE_CELLS = 200_000
-_MAX_OVERVIEWS = 8  # a block halves evenly this often
-_CACHE_BYTES = 128 << 20  # GDAL would take 5% of the machine's memory
-_ROOM_FACTOR = 1.25  # the drafts, which are not compressed, and then the COGs beside them
+"""Even a sparse file has an index entry for each of its blocks."""
+_MAX_OVERVIEWS = 8
+"""A block halves evenly this often."""
+_CACHE_BYTES = 128 << 20
+"""GDAL would take 5% of the machine's memory."""
+_ROOM_FACTOR = 1.25
+"""Disk space over the size of the drafts, for the COGs beside them."""
+_MEGABYTE = 1e6
+_TRUST_STEPS = 1024
+"""Trust figures are rounded to this many steps a unit. A power of two leaves zero bits, which compress well."""
+_COG_OPTIONS = {
+    "blocksize": BLOCK,
+    "overviews": "force_use_existing",
+    "compress": "deflate",
+    "level": 3,
+    "predictor": "yes",
+    "sparse_ok": True,
+    "bigtiff": "if_safer",
+}
 
 
 @dataclass(frozen=True)
-class _Layer:
+class _Encoding:
+    """How one raster is stored."""
+
     pixels: Callable[[Block], np.ndarray]
+    """Gives [BLOCK,BLOCK] or [BLOCK,BLOCK,bands]."""
     dtype: str
     nodata: float | None
     bands: int = 1
 
 
-def _measure(block: Block, column: int) -> np.ndarray:
-    return np.where(block.labels > 0, np.round(block.trust[..., column] * np.float32(1024)) / 1024, np.float32("nan"))
+def _view_counts(block: Block) -> np.ndarray:
+    """[BLOCK,BLOCK] uint8. It is at least 1 where the ground was seen, as 0 means no data."""
+    return np.clip(block.trust_column(VIEWS) + 0.5, block.is_seen, 255).astype(np.uint8)
 
 
-LAYERS = {
-    "rgb": _Layer(lambda b: np.dstack([b.rgb, (b.labels > 0) * np.uint8(255)]), "uint8", None, bands=4),
-    "semantic": _Layer(lambda b: b.labels, "uint8", 0),
-    "elevation": _Layer(lambda b: b.elevation, "float32", np.nan),
-    "views": _Layer(lambda b: np.clip(b.trust[..., 0] + 0.5, b.labels > 0, 255).astype(np.uint8), "uint8", 0),
-    "footprint": _Layer(lambda b: _measure(b, 1), "float32", np.nan),
-    "disagreement": _Layer(lambda b: _measure(b, 2), "float32", np.nan),
+def _rounded_trust(column: int, block: Block) -> np.ndarray:
+    """[BLOCK,BLOCK] float32, NaN where the ground was not seen."""
+    steps = np.round(block.trust_column(column) * np.float32(_TRUST_STEPS))
+    return np.where(block.is_seen, steps / _TRUST_STEPS, np.float32("nan"))
+
+
+_ENCODINGS = {
+    Raster.RGB: _Encoding(lambda block: block.with_alpha(block.rgb), "uint8", nodata=None, bands=4),
+    Raster.SEMANTIC: _Encoding(lambda block: block.labels, "uint8", nodata=NONE),
+    Raster.ELEVATION: _Encoding(lambda block: block.elevation, "float32", nodata=np.nan),
+    Raster.VIEWS: _Encoding(_view_counts, "uint8", nodata=0),
+    Raster.FOOTPRINT: _Encoding(partial(_rounded_trust, FOOTPRINT), "float32", nodata=np.nan),
+    Raster.DISAGREEMENT: _Encoding(partial(_rounded_trust, DISAGREEMENT), "float32", nodata=np.nan),
 }
 
 
-class _Grid(NamedTuple):
-    """The cells of one level of the rasters."""
+class _Extent(NamedTuple):
+    """The cells that the rasters cover, on the world's grid."""
 
-    corner: np.ndarray
-    """[2] the south-western cell."""
-    size: np.ndarray
-    """[2] columns and rows."""
+    west: int
+    south: int
+    columns: int
+    rows: int
+
+    @classmethod
+    def around(cls, keys: np.ndarray) -> "_Extent":
+        """Of the blocks with these [N,2] keys."""
+        west, south = (BLOCK * keys.min(0)).tolist()
+        columns, rows = (BLOCK * (np.ptp(keys, axis=0) + 1)).tolist()
+        return cls(west, south, columns, rows)
+
+    @property
+    def north(self) -> int:
+        return self.south + self.rows
+
+    @property
+    def longer_side(self) -> int:
+        return max(self.columns, self.rows)
+
+    def halved(self) -> "_Extent":
+        """The same ground, in cells twice as wide."""
+        return _Extent(self.west // 2, self.south // 2, self.columns // 2, self.rows // 2)
 
 
 class _Written(NamedTuple):
-    """What one block put into each layer."""
+    """What one block put into each raster."""
 
     window: Window
-    checksums: dict[str, int]
+    checksums: dict[Raster, int]
+
+
+class _Patch(NamedTuple):
+    """One block, ready to be written."""
+
+    record: _Written
+    pixels: dict[Raster, np.ndarray]
+    """[bands,rows,columns], north up."""
 
 
 def write_rasters(surface: Surface, deck: Deck, crs: str | None, folder: Path) -> None:
-    """A COG cannot be written block by block, so each is copied from a sparse draft.
-
-    The overviews are drafted from coarser fusions. GDAL's own would visit all the empty land beside a diagonal drive.
-    """
+    """Make `folder`, with a COG for each `Raster`. Raises `OSError` unless all of them were written whole."""
     keys = np.array(list(surface.heights))
-    corner, size = BLOCK * keys.min(0), BLOCK * (np.ptp(keys, axis=0) + 1)
-    if size.max() > MAX_SIDE_CELLS:
+    extent = _Extent.around(keys)
+    if extent.longer_side > MAX_SIDE_CELLS:
         raise RoadError(
-            f"The rasters would be {size[0]:,} x {size[1]:,} cells, over the limit of {MAX_SIDE_CELLS:,} a side. "
-            "Use a coarser --resolution, or part of the drive with --frames."
+            f"The rasters would be {extent.columns:,} x {extent.rows:,} cells, over the limit of {MAX_SIDE_CELLS:,} a "
+            "side. Use a coarser --resolution, or part of the drive with --frames."
         )
-    level_count = 1 + min(int(size.max() // BLOCK - 1).bit_length(), _MAX_OVERVIEWS)
+    halvings_to_one_block = (extent.longer_side // BLOCK - 1).bit_length()
+    levels = range(1 + min(halvings_to_one_block, _MAX_OVERVIEWS))
+    block_count = sum(len(np.unique(keys >> level, axis=0)) for level in levels)
     folder.mkdir()
-    _check_room(folder, sum(len(np.unique(keys >> level, axis=0)) for level in range(level_count)))
+    _check_room(folder, block_count)
     try:
-        with tempfile.TemporaryDirectory(dir=folder) as work:
-            levels = []
-            for level in range(level_count):
-                paths = [Path(work) / (name + ".ovr" * level) for name in LAYERS]  # where GDAL looks for overviews
-                levels.append(_write_drafts(surface, deck, _Grid(corner >> level, size >> level), crs, paths))
+        with tempfile.TemporaryDirectory(dir=folder) as name:
+            drafts = Path(name)
+            written = []
+            for level in levels:
+                paths = {raster: _draft_path(drafts, raster, level) for raster in Raster}
+                written.append(_write_drafts(surface, deck, extent, crs, paths))
                 surface = surface.coarser
-            surface.runtime.threads.map(partial(_convert, Path(work), folder, levels), LAYERS)
+                extent = extent.halved()
+            surface.runtime.threads.map(partial(_copy_to_cog, drafts, folder, written), Raster)
     except (RasterioError, CPLE_BaseError) as error:
         raise OSError(f"the disk may be full: {error.__cause__ or error}") from error
 
 
-def _check_room(folder: Path, blocks: int) -> None:
+def _check_room(folder: Path, block_count: int) -> None:
     """On a full disk GDAL fills the terminal with its own messages, so it is not let start."""
-    cell_bytes = sum(layer.bands * np.dtype(layer.dtype).itemsize for layer in LAYERS.values())
-    needed = _ROOM_FACTOR * blocks * BLOCK**2 * cell_bytes
-    if shutil.disk_usage(folder).free < needed:
-        raise OSError(f"No space left on device: saving needs {needed / 1e6:,.0f} MB free for a while")
+    cell_bytes = sum(encoding.bands * np.dtype(encoding.dtype).itemsize for encoding in _ENCODINGS.values())
+    needed_bytes = _ROOM_FACTOR * block_count * BLOCK**2 * cell_bytes
+    if shutil.disk_usage(folder).free < needed_bytes:
+        raise OSError(f"No space left on device: saving needs {needed_bytes / _MEGABYTE:,.0f} MB free for a while")
 
 
-def _write_drafts(surface: Surface, deck: Deck, grid: _Grid, crs: str | None, paths: list[Path]) -> list[_Written]:
-    """One sparse TIFF for each layer."""
-    step = surface.resolution
-    columns, rows = grid.size.tolist()
-    west, south = grid.corner.tolist()
-    options = {
-        "width": columns,
-        "height": rows,
-        "transform": Affine(step, 0, west * step, 0, -step, (south + rows) * step),
-        "crs": crs,
-        "tiled": True,
-        "blockxsize": BLOCK,
-        "blockysize": BLOCK,
-        "sparse_ok": True,
-        "bigtiff": "yes",
-    }
+def _draft_path(drafts: Path, raster: Raster, level: int) -> Path:
+    """GDAL looks for the overview of a file under its name with `.ovr` added."""
+    return drafts / (raster + ".ovr" * level)
+
+
+def _write_drafts(
+    surface: Surface, deck: Deck, extent: _Extent, crs: str | None, paths: dict[Raster, Path]
+) -> list[_Written]:
+    """One level of each raster, as a sparse TIFF."""
     written = []
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), ExitStack() as stack:
         drafts = {
-            name: stack.enter_context(
-                rasterio.open(path, "w", "GTiff", count=layer.bands, dtype=layer.dtype, nodata=layer.nodata, **options)
-            )
-            for path, (name, layer) in zip(paths, LAYERS.items(), strict=True)
+            raster: stack.enter_context(_open_draft(path, _ENCODINGS[raster], extent, surface.resolution, crs))
+            for raster, path in paths.items()
         }
-        drafts["semantic"].write_colormap(1, {i: (*color, 255 * (i > 0)) for i, color in enumerate(COLORS.tolist())})
-        for record, layers in surface.runtime.threads.stream(
-            partial(_block_pixels, surface, deck, grid), surface.heights
-        ):
-            for name, pixels in layers.items():
-                drafts[name].write(pixels, window=record.window)
-            written.append(record)
+        drafts[Raster.SEMANTIC].write_colormap(1, _class_palette())
+        for patch in surface.runtime.threads.stream(partial(_draw_patch, surface, deck, extent), surface.heights):
+            for raster, pixels in patch.pixels.items():
+                drafts[raster].write(pixels, window=patch.record.window)
+            written.append(patch.record)
     return written
 
 
-def _block_pixels(surface: Surface, deck: Deck, grid: _Grid, key: Key) -> tuple[_Written, dict[str, np.ndarray]]:
-    """A block's place in the grid, and its [bands,rows,columns] pixels in each layer, north up."""
-    columns, rows = grid.size.tolist()
-    left, bottom = (BLOCK * np.array(key) - grid.corner).tolist()
-    top = rows - bottom - BLOCK
-    window = Window(left, top, BLOCK, BLOCK).crop(rows, columns)
-    block = block_of(surface, key, deck)
-    layers = {}
-    for name, layer in LAYERS.items():
-        pixels = np.atleast_3d(layer.pixels(block))[::-1].transpose(2, 0, 1)
-        layers[name] = pixels[:, max(-top, 0) :, max(-left, 0) :][:, : window.height, : window.width].copy()
-    return _Written(window, {name: _checksum(pixels) for name, pixels in layers.items()}), layers
+def _open_draft(path: Path, encoding: _Encoding, extent: _Extent, cell_m: float, crs: str | None) -> DatasetWriter:
+    world_from_pixels = Affine(cell_m, 0, extent.west * cell_m, 0, -cell_m, extent.north * cell_m)
+    return rasterio.open(
+        path,
+        "w",
+        "GTiff",
+        width=extent.columns,
+        height=extent.rows,
+        count=encoding.bands,
+        dtype=encoding.dtype,
+        nodata=encoding.nodata,
+        transform=world_from_pixels,
+        crs=crs,
+        tiled=True,
+        blockxsize=BLOCK,
+        blockysize=BLOCK,
+        sparse_ok=True,
+        bigtiff="yes",
+    )
+
+
+def _class_palette() -> dict[int, tuple[int, ...]]:
+    """RGBA by class id."""
+    return {label: (*rgb, 0 if label == NONE else 255) for label, rgb in enumerate(COLORS.tolist())}
+
+
+def _draw_patch(surface: Surface, deck: Deck, extent: _Extent, key: Key) -> _Patch:
+    """An overview's blocks may overhang the extent, and are cut to it."""
+    x, y = key
+    left = BLOCK * x - extent.west
+    top = extent.north - BLOCK * (y + 1)
+    window = Window(left, top, BLOCK, BLOCK).crop(extent.rows, extent.columns)
+    first_row = max(-top, 0)
+    first_column = max(-left, 0)
+    inside = np.s_[first_row : first_row + window.height, first_column : first_column + window.width]
+
+    block = draw_block(surface, key, deck)
+    pixels = {}
+    for raster in Raster:
+        north_up = np.atleast_3d(_ENCODINGS[raster].pixels(block))[::-1]
+        pixels[raster] = north_up[inside].transpose(2, 0, 1).copy()
+    checksums = {raster: _checksum(bands) for raster, bands in pixels.items()}
+    return _Patch(_Written(window, checksums), pixels)
 
 
 def _checksum(pixels: np.ndarray) -> int:
+    """Of a contiguous array of any shape."""
     if pixels.dtype.kind == "f":
         pixels = np.fmax(pixels, -np.inf)  # NaN has many forms
     return zlib.crc32(pixels.data)
 
 
-def _convert(drafts: Path, folder: Path, levels: list[list[_Written]], name: str) -> None:
-    """Copy a layer's drafts into a COG, and read it back: GDAL does not report a write that fails as a file closes."""
-    path = folder / f"{name}.tif"
-    options = {"compress": "deflate", "level": 3, "predictor": "yes", "sparse_ok": True, "bigtiff": "if_safer"}
+def _copy_to_cog(drafts: Path, folder: Path, written: list[list[_Written]], raster: Raster) -> None:
+    """`written` has each level's blocks."""
+    path = folder / raster.file_name
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-        rasterio.shutil.copy(drafts / name, path, "COG", blocksize=BLOCK, overviews="force_use_existing", **options)
-        for level, blocks in enumerate(levels):
-            with rasterio.open(path, **({"overview_level": level - 1} if level else {})) as file:
-                if any(_checksum(file.read(window=window)) != checksums[name] for window, checksums in blocks):
-                    raise RasterioError(f"{path.name} does not hold what was written to it")
+        rasterio.shutil.copy(_draft_path(drafts, raster, level=0), path, "COG", **_COG_OPTIONS)
+        for level, blocks in enumerate(written):
+            _verify_level(path, raster, level, blocks)
+
+
+def _verify_level(path: Path, raster: Raster, level: int, blocks: list[_Written]) -> None:
+    """Read the blocks back, because GDAL does not report a write that fails as a file closes."""
+    options = {"overview_level": level - 1} if level else {}
+    with rasterio.open(path, **options) as file:
+        for block in blocks:
+            if _checksum(file.read(window=block.window)) != block.checksums[raster]:
+                raise RasterioError(f"{path.name} does not hold what was written to it")

@@ -6,16 +6,20 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-Likeness = Literal["same", "different", "unsure"]
+DriveMatch = Literal["same", "different", "unsure"]
 Track = list[tuple[float, float, float]]
 """Each frame's time in seconds, and its x and y in the world."""
 MERGED = "merged"
 """The format of a drive that is several maps joined."""
 
-_CORRECTED_M = 50.0  # as far as a better solution of the same GPS track moves it
-_REFINED_M = 5.0  # as far as our own refinement moves a logged pose
+_CORRECTED_M = 50.0
+"""As far as a better solution of the same GPS track moves it."""
+_REFINED_M = 5.0
+"""As far as our own refinement moves a logged pose."""
 _UNCHANGED_M = 0.01
-_CALENDAR_S = 1e6  # smaller times count from the start of a recording, and say nothing of which one it is
+"""As far as rounding moves the very same pose."""
+_CALENDAR_S = 1e6
+"""Smaller times count from the start of a recording, and say nothing of which one it is."""
 
 
 class DriveIdentity(msgspec.Struct, frozen=True):
@@ -28,33 +32,41 @@ class DriveIdentity(msgspec.Struct, frozen=True):
     pictures: list[str] = []
     """The SHA-256 of a few pictures' files."""
 
-    def compare(self, other: "DriveIdentity") -> Likeness:
-        """Names and times are not enough: many logs are called `log`, and count from 0."""
-        same_log = (self.path, self.scene) == (other.path, other.scene)
-        if MERGED in (self.format, other.format) and not same_log:
+    def compare(self, other: "DriveIdentity") -> DriveMatch:
+        """Whether two logs are one drive: by calendar time and place, else by their pictures, else by their names.
+
+        Names and times are not enough by themselves: many logs are called `log`, and count from 0.
+        """
+        is_same_log = (self.path, self.scene) == (other.path, other.scene)
+        if MERGED in (self.format, other.format) and not is_same_log:
             return "different"
         apart_m = np.r_[_distances_m(self, other), _distances_m(other, self)]
-        if not len(apart_m):
+        if not len(apart_m):  # they were never recording at once
             return "different"
+        furthest_m = apart_m.max()
+        typical_m = np.median(apart_m)
 
-        if self.track[0][0] > _CALENDAR_S and apart_m.max() < _REFINED_M:  # the same place at the same moment
+        start_s, _, _ = self.track[0]
+        if start_s > _CALENDAR_S and furthest_m < _REFINED_M:
             return "same"
-        if set(self.pictures) & set(other.pictures):
-            return "same" if same_log or np.median(apart_m) < _CORRECTED_M else "different"
-        if self.pictures and other.pictures:  # with the very same poses, they may only have been blurred or saved again
-            return "unsure" if apart_m.max() < _UNCHANGED_M else "different"
 
-        if same_log:
-            return "same" if np.median(apart_m) < _CORRECTED_M else "unsure"
-        if np.median(apart_m) > _CORRECTED_M:
+        if set(self.pictures) & set(other.pictures):
+            return "same" if is_same_log or typical_m < _CORRECTED_M else "different"
+        if self.pictures and other.pictures:  # with the very same poses, they may only have been blurred or saved again
+            return "unsure" if furthest_m < _UNCHANGED_M else "different"
+
+        if is_same_log:
+            return "same" if typical_m < _CORRECTED_M else "unsure"
+        if typical_m > _CORRECTED_M:
             return "different"
-        return "same" if self.scene == other.scene and apart_m.max() < _REFINED_M else "unsure"
+        return "same" if self.scene == other.scene and furthest_m < _REFINED_M else "unsure"
 
 
 def track_of(times_s: list[float], trajectory: ArrayLike) -> Track:
     """`trajectory` is [N,4,4]: each frame's world_from_ego."""
-    positions = np.reshape(trajectory, (-1, 4, 4))[:, :2, 3]
-    return [(time, x, y) for time, x, y in np.c_[times_s, positions].tolist()]
+    world_from_ego = np.reshape(trajectory, (-1, 4, 4))
+    xy = world_from_ego[:, :2, 3]
+    return [(time_s, x, y) for time_s, x, y in np.c_[times_s, xy].tolist()]
 
 
 def _distances_m(one: DriveIdentity, other: DriveIdentity) -> np.ndarray:
@@ -63,4 +75,5 @@ def _distances_m(one: DriveIdentity, other: DriveIdentity) -> np.ndarray:
     other_times, other_x, other_y = np.array(sorted(other.track)).T
     east = x - np.interp(times, other_times, other_x)
     north = y - np.interp(times, other_times, other_y)
-    return np.hypot(east, north)[(times >= other_times[0]) & (times <= other_times[-1])]
+    is_shared = (times >= other_times[0]) & (times <= other_times[-1])
+    return np.hypot(east, north)[is_shared]

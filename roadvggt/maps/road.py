@@ -13,7 +13,7 @@ from roadvggt.core.camera import Camera
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_json
 from roadvggt.core.gaussians import Gaussians, collect_gaussians
-from roadvggt.core.poses import local_from_world
+from roadvggt.core.poses import Origin, local_from_world
 from roadvggt.core.settings import FusionSettings, PredictionSettings, as_flags
 from roadvggt.fusion.quantised import Grid
 from roadvggt.fusion.rows import Rows
@@ -30,19 +30,24 @@ from roadvggt.runtime.context import Runtime, default_runtime
 
 
 def _write_json(path: Path, content: object) -> None:
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(content, enc_hook=str), indent=1))
+    compact = msgspec.json.encode(content, enc_hook=str)  # the hook writes paths as text
+    path.write_bytes(msgspec.json.format(compact, indent=1))
 
 
 @dataclass(frozen=True, eq=False)
 class RoadMap:
+    """A reconstructed road: its fused Gaussians, the drive that saw them, and how they were made."""
+
     surface: Surface
     survey: Survey
     source: Source
     identity: DriveIdentity
     crs: str | None
+    """The world's coordinate reference system, if the log is placed on the earth."""
     prediction_settings: PredictionSettings
     fusion_settings: FusionSettings
     dense_count: int
+    """How many Gaussians were predicted, before fusion."""
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -50,7 +55,8 @@ class RoadMap:
         return collect_gaussians(self.surface.each(Rows.gaussians), self.surface.size)
 
     @property
-    def origin(self) -> tuple[float, float, float]:
+    def origin(self) -> Origin:
+        """The world position that the Gaussians are relative to."""
         return self.surface.origin
 
     @property
@@ -73,7 +79,7 @@ class RoadMap:
         return np.subtract(points, self.origin)
 
     def to_world(self, points: ArrayLike) -> np.ndarray:
-        """The inverse of `to_local`."""
+        """[...,3] points in the coordinates of the Gaussians, in the world."""
         return np.add(points, self.origin)
 
     def local_trajectory(self) -> np.ndarray:
@@ -94,8 +100,10 @@ class RoadMap:
         """The shell command that makes this map."""
         source = self.source
         words = ["roadvggt", "reconstruct", "--log", source.path, "--scene", source.scene, "--out", "map"]
-        options = [f"--{name}" for name, on in source.options.items() if on]
-        return shlex.join([*words, *options, *as_flags(self.prediction_settings), *as_flags(self.fusion_settings)])
+        words += [f"--{name}" for name, is_on in source.options.items() if is_on]
+        words += as_flags(self.prediction_settings)
+        words += as_flags(self.fusion_settings)
+        return shlex.join(words)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the map folder. An earlier map there stays whole until this one is, and other files are left alone.
@@ -112,55 +120,60 @@ class RoadMap:
 
         if not self.surface.size:
             raise RoadError(f"{folder}: there is no road to save. No camera that is on saw any.")
+        frames = list(map(TrajectoryRow, self.survey.times_s, self.survey.trajectory))
         with write_atomically(folder, before_publishing) as draft:
             draft.mkdir()
             write_rasters(self.surface, self.fusion_settings.deck, self.crs, draft / RASTER_FOLDER)
             write_surface(self.surface, draft / GAUSSIANS)
             _write_json(draft / POSES, self.survey.poses)
-            _write_json(draft / TRAJECTORY, list(map(TrajectoryRow, self.survey.times_s, self.survey.trajectory)))
+            _write_json(draft / TRAJECTORY, frames)
             _write_json(draft / IDENTITY, self.identity)
             _write_json(draft / MANIFEST, self._manifest())
 
     def _manifest(self) -> Manifest:
-        survey, settings = self.survey, Settings(self.prediction_settings, self.fusion_settings)
         return Manifest(
-            FORMAT_VERSION,
-            self.source,
-            settings,
-            survey.models,
-            self.crs,
-            self.origin,
-            self.counts,
-            survey.timings,
-            survey.warnings,
+            format_version=FORMAT_VERSION,
+            source=self.source,
+            settings=Settings(self.prediction_settings, self.fusion_settings),
+            models=self.survey.models,
+            crs=self.crs,
+            origin=self.origin,
+            counts=self.counts,
+            timings=self.survey.timings,
+            warnings=self.survey.warnings,
         )
 
 
 def open_map(folder: str | Path, *, runtime: Runtime | None = None) -> RoadMap:
     """Read a saved map. It needs neither its log nor the cache."""
-    return read_consistently(Path(folder), MANIFEST, partial(_read, Path(folder), runtime or default_runtime()))
+    read = partial(_read_map, Path(folder), runtime or default_runtime())
+    return read_consistently(Path(folder), MANIFEST, read)
 
 
-def _read(folder: Path, runtime: Runtime) -> RoadMap:
+def _read_map(folder: Path, runtime: Runtime) -> RoadMap:
     manifest = read_manifest(folder)
-    poses = read_json(folder / POSES, list[SensorPose])
-    stops = read_json(folder / TRAJECTORY, list[TrajectoryRow])
-    trajectory = [stop.world_from_ego for stop in stops]
-    times_s = [stop.time_s for stop in stops]
+    survey = _read_survey(folder, manifest)
+    grid = Grid(manifest.settings.fusion.resolution, manifest.origin)
     return RoadMap(
-        read_surface(folder / GAUSSIANS, Grid(manifest.settings.fusion.resolution, manifest.origin), runtime),
-        Survey(
-            poses=poses,
-            trajectory=trajectory,
-            times_s=times_s,
-            models=manifest.models,
-            warnings=manifest.warnings,
-            timings=manifest.timings,
-        ),
-        manifest.source,
-        read_identity(folder),
-        manifest.crs,
-        manifest.settings.prediction,
-        manifest.settings.fusion,
-        manifest.counts.get("dense_gaussians", 0),
+        surface=read_surface(folder / GAUSSIANS, grid, runtime),
+        survey=survey,
+        source=manifest.source,
+        identity=read_identity(folder),
+        crs=manifest.crs,
+        prediction_settings=manifest.settings.prediction,
+        fusion_settings=manifest.settings.fusion,
+        dense_count=manifest.counts.get("dense_gaussians", 0),
+    )
+
+
+def _read_survey(folder: Path, manifest: Manifest) -> Survey:
+    poses = read_json(folder / POSES, list[SensorPose])
+    frames = read_json(folder / TRAJECTORY, list[TrajectoryRow])
+    return Survey(
+        poses=poses,
+        trajectory=[frame.world_from_ego for frame in frames],
+        times_s=[frame.time_s for frame in frames],
+        models=manifest.models,
+        warnings=manifest.warnings,
+        timings=manifest.timings,
     )

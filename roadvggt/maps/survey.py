@@ -16,10 +16,13 @@ class SensorPose(msgspec.Struct, omit_defaults=True):
     """The id that the log gives it."""
     world_from_sensor: Matrix
     frame: int
+    """Its index in the trajectory."""
     time_s: float
     camera: str | None = None
     intrinsics: list[list[float]] | None = None
+    """[3,3]."""
     size: tuple[int, int] | None = None
+    """Width and height in pixels."""
 
 
 class TrajectoryRow(msgspec.Struct):
@@ -36,12 +39,13 @@ class Survey(msgspec.Struct, kw_only=True):
     trajectory: list[Matrix]
     """Each frame's world_from_ego."""
     times_s: list[float]
-    """Each frame's."""
+    """Each frame's time."""
     models: dict[str, str]
     warnings: list[str]
     timings: dict[str, float]
+    """Seconds, by stage."""
 
     @property
     def pictures(self) -> list[SensorPose]:
-        """In the order of the dense Gaussians' view numbers."""
+        """The poses of the pictures alone, in the order of the dense Gaussians' view numbers."""
         return [pose for pose in self.poses if pose.camera is not None]

@@ -12,6 +12,7 @@ from roadvggt.cli.main import main
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
 from roadvggt.maps.files import IDENTITY
+from roadvggt.maps.identity import MERGED, DriveIdentity
 
 PLACE = np.array([[8.0, 1.0, 0.3]])
 
@@ -39,6 +40,30 @@ def mondays_map(request, monday, tmp_path):
     if "0.2.0" in request.param:
         (tmp_path / "map" / IDENTITY).unlink()
     return tmp_path / "map"
+
+
+def drive(path="a/log", scene="log", start_s=0, north_m=0, pictures=()):
+    track = [(start_s + second, 10 * second, north_m) for second in range(5)]
+    return DriveIdentity(path=path, format="folder", scene=scene, track=track, pictures=list(pictures))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (drive(), drive(start_s=100), "different"),
+        (drive(start_s=2e9, pictures="a"), drive("b", "other", start_s=2e9, north_m=4, pictures="b"), "same"),
+        (drive(pictures="ab"), drive("b", north_m=40, pictures="bc"), "same"),
+        (drive(pictures="ab"), drive("b", north_m=60, pictures="bc"), "different"),
+        (drive(pictures="a"), drive(pictures="b"), "unsure"),
+        (drive(pictures="a"), drive(north_m=1, pictures="b"), "different"),
+        (drive(), drive(north_m=60), "unsure"),
+        (drive(), drive("b", north_m=4), "same"),
+        (drive(), drive("b", north_m=6), "unsure"),
+        (drive(), drive("b", north_m=60), "different"),
+    ],
+)
+def test_drives_are_told_apart_by_time_and_place_then_pictures_then_names(one, other, expected):
+    assert one.compare(other) == other.compare(one) == expected
 
 
 def test_another_drive_needs_overwrite_even_without_annotations(mondays_map, tuesday):
@@ -80,7 +105,8 @@ def test_a_map_that_is_opened_with_its_renamed_log_can_be_fused_edited_and_saved
     work.stored.add("note", PLACE)
     work.save(mondays_map)
     work.stored.add("note", PLACE)
-    assert (open_map(mondays_map).surface.resolution, len(Workspace(mondays_map).stored.kept())) == (0.3, 2)
+    assert open_map(mondays_map).surface.resolution == 0.3
+    assert len(Workspace(mondays_map).stored.kept()) == 2
 
 
 def test_another_drives_log_is_no_source_for_a_map(mondays_map, tuesday):
@@ -108,7 +134,8 @@ def test_a_log_that_is_placed_on_earth_later_is_the_same_drive(own_log, tmp_path
 
 
 def test_one_of_its_parts_does_not_replace_a_merged_map(short_road, tmp_path):
-    merged = replace(short_road, identity=type(short_road.identity)("a, b", "merged", "m", short_road.identity.track))
+    identity = DriveIdentity(path="a, b", format=MERGED, scene="m", track=short_road.identity.track)
+    merged = replace(short_road, identity=identity)
     merged.save(tmp_path)
     open_map(tmp_path).save(tmp_path)
     with pytest.raises(RoadError, match="another drive"):

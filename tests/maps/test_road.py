@@ -1,3 +1,5 @@
+"""Saving a map, and opening it again."""
+
 import json
 import shutil
 from pathlib import Path
@@ -10,31 +12,53 @@ from support import files
 
 import roadvggt
 from roadvggt import RoadError, open_map
-from roadvggt.core.columns import COLOR, FLAT_SCALE, MEAN, Z
+from roadvggt.core.columns import COLOR, DISAGREEMENT, FLAT_SCALE, FOOTPRINT, MEAN, VIEWS, Z
 from roadvggt.demo.street import Street
 from roadvggt.runtime import spill
 from roadvggt.runtime.context import Runtime
 
+FORMAT_1 = Path(__file__).parent / "format-1"
+CELL_M = 0.05
+
 
 def test_rasters_are_cogs_on_one_north_up_grid_and_cover_the_same_cells(short_map):
-    grids, masks = set(), []
+    grids = set()
+    masks = []
     for path in (short_map / "bev").iterdir():
         with rasterio.open(path) as file:
             assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
-            assert (file.transform.a, file.transform.b, file.transform.e) == (0.05, 0, -0.05)
+            assert (file.transform.a, file.transform.b, file.transform.e) == (CELL_M, 0, -CELL_M)
             grids.add((file.transform, file.shape))
             masks.append(file.dataset_mask() > 0)
     assert len(grids) == 1
     assert len(masks) == 6
-    assert masks[0].any()
+    assert masks[0].sum() == len(open_map(short_map).surface.whole().cells.unique(dim=0))
     assert all((mask == masks[0]).all() for mask in masks)
     with rasterio.open(short_map / "bev/semantic.tif") as file:
         assert file.colormap(1)[1][:3] == (255, 255, 255)
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "step"),
+    [("elevation", Z, 0), ("views", VIEWS, 0), ("footprint", FOOTPRINT, 0.001), ("disagreement", DISAGREEMENT, 0.001)],
+)
+def test_a_raster_holds_its_column_of_the_gaussian_in_each_cell(name, column, step, short_map):
+    road = open_map(short_map)
+    rows = road.surface.whole()
+    fills_its_cell = rows.shares == 1
+    world_xy = (rows.cells[fills_its_cell].numpy() + 0.5) * CELL_M
+    expected = rows.values[fills_its_cell, column].numpy() + (road.origin[2] if column == Z else 0)
+    with rasterio.open(short_map / f"bev/{name}.tif") as file:
+        v, u = rasterio.transform.rowcol(file.transform, *world_xy.T)
+        found = file.read(1)[v, u]
+    assert fills_its_cell.float().mean() > 0.5
+    np.testing.assert_allclose(found, expected.clip(1) if column == VIEWS else expected, atol=step)
+
+
 def test_overviews_lie_over_the_rasters(short_map):
     with rasterio.open(short_map / "bev/rgb.tif") as file:
-        whole, factors = file.read().astype(float), file.overviews(1)
+        whole = file.read().astype(float)
+        factors = file.overviews(1)
     assert factors[:2] == [2, 4]
     for level, factor in enumerate(factors):
         with rasterio.open(short_map / "bev/rgb.tif", overview_level=level) as file:
@@ -54,33 +78,35 @@ def test_a_map_whose_blocks_are_all_on_disk_is_the_same_map(short_map, own_log, 
 
 
 def test_saving_a_map_of_format_1_again_keeps_its_arrays(tmp_path):
-    old = Path(__file__).parent / "format-1"
-    open_map(old).save(tmp_path)
-    with np.load(old / "gaussians.npz") as before, np.load(tmp_path / "gaussians.npz") as after:
+    open_map(FORMAT_1).save(tmp_path)
+    with np.load(FORMAT_1 / "gaussians.npz") as before, np.load(tmp_path / "gaussians.npz") as after:
         np.testing.assert_equal(dict(after), dict(before))
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "reason"),
     [
-        lambda a: a | {"tiles": a["tiles"] * (0, 0, 1)},
-        lambda a: a | {"tiles": a["tiles"] * (1, 1, 2)},
-        lambda a: a | {"tiles": a["tiles"] * (1, 1, 10**9)},
-        lambda a: a | {"label": a["label"] + 8},
-        lambda a: a | {"color": a["color"].astype(float)},
-        lambda a: {name: array for name, array in a.items() if name != "height"},
+        (lambda arrays: arrays | {"tiles": arrays["tiles"] * (0, 0, 1)}, "a tile is listed twice"),
+        (lambda arrays: arrays | {"tiles": arrays["tiles"] * (1, 1, 2)}, "its arrays do not agree"),
+        (lambda arrays: arrays | {"tiles": arrays["tiles"] * (1, 1, 10**9)}, "count makes no sense"),
+        (lambda arrays: arrays | {"label": arrays["label"] + 8}, "an unknown class"),
+        (lambda arrays: arrays | {"color": arrays["color"].astype(float)}, "its arrays do not agree"),
+        (lambda arrays: {name: array for name, array in arrays.items() if name != "height"}, "height"),
     ],
 )
-def test_gaussians_that_make_no_sense_are_refused(damage, own_map):
-    np.savez(own_map / "gaussians.npz", **damage(dict(np.load(own_map / "gaussians.npz"))))
-    with pytest.raises(RoadError, match=r"gaussians\.npz: is missing or damaged"):
+def test_gaussians_that_make_no_sense_are_refused(damage, reason, own_map):
+    arrays = dict(np.load(own_map / "gaussians.npz"))
+    np.savez(own_map / "gaussians.npz", **damage(arrays))
+    with pytest.raises(RoadError, match=rf"gaussians\.npz: is missing or damaged .*{reason}"):
         open_map(own_map)
 
 
 def test_poses_name_each_file_inside_the_log(short_map, short_log):
     rows = json.loads((short_map / "poses.json").read_text())
     assert len(rows) == 12
-    assert all((short_log / row["file"]).is_file() and np.shape(row["world_from_sensor"]) == (4, 4) for row in rows)
+    for row in rows:
+        assert (short_log / row["file"]).is_file()
+        assert np.shape(row["world_from_sensor"]) == (4, 4)
 
 
 def test_a_map_comes_back_within_its_quantisation(short_road, short_map):
@@ -89,7 +115,8 @@ def test_a_map_comes_back_within_its_quantisation(short_road, short_map):
         return rows.take(torch.from_numpy(np.lexsort((rows.labels, *rows.cells.T))))
 
     again = open_map(short_map)
-    ours, theirs = ordered(again), ordered(short_road)
+    ours = ordered(again)
+    theirs = ordered(short_road)
     assert (short_map / "gaussians.npz").stat().st_size <= 16 * theirs.size
     assert torch.equal(ours.cells, theirs.cells)
     assert torch.equal(ours.labels, theirs.labels)
@@ -102,34 +129,29 @@ def test_a_map_comes_back_within_its_quantisation(short_road, short_map):
         (ours.shares, theirs.shares, 0.002),
     ):
         assert (found - expected).abs().max() <= tolerance
-    assert (again.survey, again.source, again.counts) == (short_road.survey, short_road.source, short_road.counts)
+    assert again.survey == short_road.survey
+    assert again.source == short_road.source
+    assert again.counts == short_road.counts
 
 
 def test_the_map_saved_by_format_1_opens_whole():
-    road = open_map(Path(__file__).parent / "format-1")
+    road = open_map(FORMAT_1)
+    manifest = json.loads((FORMAT_1 / "manifest.json").read_text())
     assert road.counts["pictures"] == 2
-    assert (
-        len(road.gaussians)
-        == road.counts["gaussians"]
-        == json.loads((Path(__file__).parent / "format-1/manifest.json").read_text())["counts"]["gaussians"]
-    )
+    assert len(road.gaussians) == road.counts["gaussians"] == manifest["counts"]["gaussians"]
     heights, labels, _ = Street().truth(road.gaussians.means.double().numpy() + road.origin)
     assert np.median(np.abs(road.surface.whole().values[:, Z].numpy() - heights)) < 0.02
     assert (road.gaussians.labels.numpy() == labels).mean() > 0.7
 
 
 def test_the_annotations_and_camera_path_of_format_1_open_whole():
-    folder = Path(__file__).parent / "format-1"
-    note, line, correction, rejected = roadvggt.Workspace(folder).stored.features.values()
-    assert (note.text, line.pattern, line.width_m, correction.label, rejected.status) == (
-        "worn é",
-        "solid",
-        0.16,
-        "manhole",
-        "rejected",
-    )
+    note, line, correction, rejected = roadvggt.Workspace(FORMAT_1).stored.features.values()
+    assert note.text == "worn é"
+    assert (line.pattern, line.width_m) == ("solid", 0.16)
+    assert correction.label == "manhole"
+    assert rejected.status == "rejected"
     np.testing.assert_allclose(note.points, Street().point(np.array([8.0]), np.zeros(1)), atol=1e-3)
-    assert roadvggt.CameraPath.load(folder / "path.json").seconds == 0.5
+    assert roadvggt.CameraPath.load(FORMAT_1 / "path.json").seconds == 0.5
 
 
 def test_a_newer_format_is_refused_by_name_and_never_overwritten(short_road, short_map, tmp_path):
