@@ -1,3 +1,5 @@
+"""The round trip through CVAT, with its XML edited as CVAT would."""
+
 import copy
 import re
 import shutil
@@ -14,34 +16,38 @@ from roadvggt.cli.main import main
 from roadvggt.core.poses import rigid
 
 NOTHING = "0 added, 0 changed, 0 deleted"
+PIXEL_M = 0.05
+TILE_PX = 1024
+TILE_M = PIXEL_M * TILE_PX
 
 
 class Task:
-    """An export, to edit as in CVAT. A tile is 51.2 m wide, and the street crosses x = 0 and y = 0."""
+    """An export, to edit as in CVAT. The street crosses the tiles' borders at x = 0 and y = 0."""
 
     def __init__(self, folder):
         self.work = Workspace(folder)
         self.notes = self.work.annotations
         self.drawn = self.notes.add("kerb", np.array([[3.0, -4, 0], [5, -2, 0], [6, 2, 0], [8, 4, 0]]), text="drawn")
         self.area = self.notes.add("crosswalk", np.array([[9.0, -1, 0], [12, -1, 0], [12, 2, 0], [9, 2, 0]]))
-        self.line = max((f for f in self.notes.kept() if f.kind == "line"), key=lambda f: f.shape.length)
+        self.line = longest_line(self.notes)
         export_map(self.work, "cvat", "cvat")
         self.tree = ElementTree.parse("cvat/annotations.xml")
 
     def image_at(self, x, y):
-        ending = f"_{int(x // 51.2)}_{int(y // 51.2)}.png"
+        ending = f"_{int(x // TILE_M)}_{int(y // TILE_M)}.png"
         return next(image for image in self.tree.iter("image") if image.get("name").endswith(ending))
 
     def shapes(self, feature):
-        return [s for s in self.tree.iterfind("image/*") if s.findtext("attribute[@name='id']") == feature.id]
+        shapes = self.tree.iterfind("image/*")
+        return [shape for shape in shapes if shape.findtext("attribute[@name='id']") == feature.id]
 
     def set(self, shape, **attributes):
         for name, value in attributes.items():
             shape.find(f"attribute[@name='{name}']").text = value
 
-    def draw(self, tag, kind, places, **attributes):
-        points = ";".join(f"{x % 51.2 / 0.05:.2f},{1024 - y % 51.2 / 0.05:.2f}" for x, y in places)
-        shape = ElementTree.SubElement(self.image_at(*places[0]), tag, label=kind, points=points)
+    def draw(self, tag, kind, vertices, **attributes):
+        points = as_text(pixel_of(x, y) for x, y in vertices)
+        shape = ElementTree.SubElement(self.image_at(*vertices[0]), tag, label=kind, points=points)
         for name in ("id", "pattern", "color", "label", "width_m", "text"):
             ElementTree.SubElement(shape, "attribute", name=name).text = attributes.get(name, "")
         return shape
@@ -70,18 +76,40 @@ def task(own_map):
     return Task(own_map)
 
 
+def longest_line(annotations):
+    lines = [feature for feature in annotations.kept() if feature.kind == "line"]
+    return max(lines, key=lambda line: line.shape.length)
+
+
+def places(feature):
+    return [(x, y) for x, y, _ in feature.points]
+
+
+def pixel_of(x, y):
+    """Within the tile that the place lies in."""
+    return x % TILE_M / PIXEL_M, TILE_PX - y % TILE_M / PIXEL_M
+
+
+def as_text(points):
+    return ";".join(f"{u:.2f},{v:.2f}" for u, v in points)
+
+
 def pixels(shape):
     return np.array([pair.split(",") for pair in shape.get("points").split(";")], float)
 
 
 def move(shape, east_m, vertex=slice(None)):
     points = pixels(shape)
-    points[vertex, 0] += east_m / 0.05
-    shape.set("points", ";".join(f"{u:.2f},{v:.2f}" for u, v in points))
+    points[vertex, 0] += east_m / PIXEL_M
+    shape.set("points", as_text(points))
 
 
-def vertex_at(shape, x):
-    return int(np.abs(pixels(shape)[:, 0] - x / 0.05).argmin())
+def vertex_at(shape, x, y):
+    return int(np.linalg.norm(pixels(shape) - pixel_of(x, y), axis=1).argmin())
+
+
+def natural_order(name):
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def test_lines_lie_on_the_tiles_paint_and_an_untouched_file_changes_nothing(task):
@@ -101,8 +129,7 @@ def test_frame_numbers_follow_the_order_of_the_names(task):
     names = [image.get("name") for image in images]
     assert any("_-1" in name for name in names)
     assert [int(image.get("id")) for image in images] == list(range(len(images)))
-    naturally = sorted(names, key=lambda name: [int(p) if p.isdigit() else p for p in re.split(r"(\d+)", name)])
-    assert names == sorted(names) == naturally
+    assert names == sorted(names) == sorted(names, key=natural_order)
 
 
 def test_a_task_with_the_names_of_release_0_2_comes_back(task):
@@ -121,14 +148,14 @@ def test_fields_and_vertices_are_merged_three_ways(task):
     for feature in (task.drawn, task.line):
         task.set(task.shapes(feature)[0], color="yellow")
     _, north = task.shapes(task.drawn)
-    move(north, 1, vertex_at(north, 8))
+    move(north, 1, vertex_at(north, 8, 4))
     _, north = task.shapes(task.area)
-    move(north, 1, int(np.linalg.norm(pixels(north) - (240, 984), axis=1).argmin()))
+    move(north, 1, vertex_at(north, 12, 2))
     assert task.bring_back().summary == "0 added, 3 changed, 0 deleted"
     drawn = task.notes[task.drawn.id]
     assert (drawn.text, drawn.color) == ("here", "yellow")
-    assert [point[:2] for point in drawn.points] == [(3, -5), (5, -2), (6, 2), (9, 4)]
-    assert [point[:2] for point in task.notes[task.area.id].points] == [(8, -1), (12, -1), (12, 0), (13, 2), (9, 2)]
+    assert places(drawn) == [(3, -5), (5, -2), (6, 2), (9, 4)]
+    assert places(task.notes[task.area.id]) == [(8, -1), (12, -1), (12, 0), (13, 2), (9, 2)]
     assert task.notes[task.line.id] == task.line.changed(color="yellow", status="rejected")
 
 
@@ -154,7 +181,8 @@ def test_conflicts_are_listed_until_they_are_settled(task, capsys):
 
 
 def test_a_task_without_pre_labels_deletes_nothing_unless_confirmed_and_can_be_mended(task):
-    before, whole = task.notes.features, copy.deepcopy(task.tree)
+    before = task.notes.features
+    whole = copy.deepcopy(task.tree)
     task.remove(*task.tree.iterfind("image/*"))
     with pytest.raises(RoadError, match=rf"would delete {len(before)} of the {len(before)} .*uploaded"):
         task.bring_back()
@@ -184,7 +212,9 @@ def test_a_second_import_takes_what_changed_since_the_first(task):
     task.set(task.shapes(task.line)[0], color=task.line.color)
     assert task.bring_back().summary == "0 added, 3 changed, 1 deleted"
     (moved,) = task.of_kind("note")
-    assert (moved.id, moved.points[0][:2], moved.text, moved.color) == (added.id, (10, 3), "<worn> & faded", "white")
+    assert moved.id == added.id
+    assert places(moved) == [(10, 3)]
+    assert (moved.text, moved.color) == ("<worn> & faded", "white")
     assert task.notes[task.line.id].color == task.line.color
 
 
@@ -226,26 +256,35 @@ def test_a_copy_across_a_border_or_close_beside_a_proposal_leaves_its_original(o
     assert task.notes.features.items() >= before.items()
 
 
+def test_a_shape_that_is_cut_and_pasted_into_another_tile_is_the_same_feature(own_map):
+    kerb = Workspace(own_map).stored.add("kerb", np.array([[20.0, 5, 0], [30, 5, 0]]))
+    task = Task(own_map)
+    task.remove(*task.shapes(kerb))
+    task.draw("polyline", "kerb", [(20, -5), (30, -5)], id=kerb.id)
+    assert task.bring_back().summary == "0 added, 1 changed, 0 deleted"
+    assert places(task.notes[kerb.id]) == [(20, -5), (30, -5)]
+
+
 def test_a_line_that_was_split_here_takes_attributes_and_lists_the_rest(task):
     task.notes.split(task.drawn.id, np.array([5.0, -2, 0]))
     task.set(task.shapes(task.drawn)[0], color="yellow")
     task.bring_back()
-    halves = [f for f in task.notes.kept() if f.text == "drawn"]
+    halves = [feature for feature in task.notes.kept() if feature.text == "drawn"]
     assert [half.color for half in halves] == ["yellow", "yellow"]
     task.remove(*task.shapes(task.drawn))
     (conflict,) = task.bring_back(conflicts="cvat").conflicts
     assert "was split or joined here" in conflict
-    assert [f for f in task.notes.kept() if f.text == "drawn"] == halves
+    assert [feature for feature in task.notes.kept() if feature.text == "drawn"] == halves
 
 
 def test_settling_a_vertex_for_cvat_keeps_the_maps_other_moves(task):
     task.notes.move_vertex(task.drawn.id, 0, np.array([2.0, -4, 0]))
     task.notes.move_vertex(task.drawn.id, 3, np.array([8.0, 5, 0]))
     _, north = task.shapes(task.drawn)
-    move(north, 1, vertex_at(north, 8))
+    move(north, 1, vertex_at(north, 8, 4))
     assert len(task.bring_back().conflicts) == 1
     task.bring_back(conflicts="cvat")
-    assert [point[:2] for point in task.notes[task.drawn.id].points] == [(2, -4), (5, -2), (6, 2), (9, 4)]
+    assert places(task.notes[task.drawn.id]) == [(2, -4), (5, -2), (6, 2), (9, 4)]
 
 
 def test_the_part_of_a_line_beyond_the_tiles_stays_and_goes_with_it(own_map):
@@ -254,7 +293,7 @@ def test_the_part_of_a_line_beyond_the_tiles_stays_and_goes_with_it(own_map):
     (shape,) = task.shapes(kerb)
     move(shape, 1, 0)
     task.bring_back()
-    assert [point[:2] for point in task.notes[kerb.id].points] == [(21, 5), (40, 6), (70, 5)]
+    assert places(task.notes[kerb.id]) == [(21, 5), (40, 6), (70, 5)]
     task.remove(shape)
     assert task.bring_back().summary == "0 added, 0 changed, 1 deleted"
 
@@ -283,14 +322,16 @@ def test_a_task_may_go_into_the_maps_own_cvat_folder(own_map):
 
 
 def test_new_pieces_with_one_id_are_joined(task):
+    before = task.notes.features
     task.draw("polyline", "line", [(30, -6), (30, -0.5)], id="mine", color="white")
     task.draw("polyline", "line", [(35, 0.4), (35, 6), (30, 6), (30, 0.4)], id="mine")
     task.draw("polyline", "line", [(35, -0.1), (35, -6)], id="mine")
     task.draw("polygon", "paint", [(40, -2), (42, -2), (42, -0.1), (40, -0.1)], id="patch")
     task.draw("polygon", "paint", [(40, 2), (42, 2), (42, 0.1), (40, 0.1)], id="patch")
     assert task.bring_back().summary == "2 added, 0 changed, 0 deleted"
-    line, patch = (f for f in task.notes.kept() if f.points[0][0] >= 30 and f.status == "accepted")
-    assert (line.shape.length, line.color) == (pytest.approx(29), "white")
+    line, patch = [feature for feature in task.notes.kept() if feature.id not in before]
+    assert line.shape.length == pytest.approx(29)
+    assert line.color == "white"
     assert patch.shape.area == pytest.approx(8)
 
 
@@ -299,7 +340,7 @@ def test_an_area_that_crosses_a_border_twice_keeps_its_notch(own_map):
     comb = Workspace(own_map).stored.add("paint", np.c_[corners, np.zeros(8)])
     task = Task(own_map)
     south, *_ = task.shapes(comb)
-    move(south, 0.1, int(np.linalg.norm(pixels(south) - (424, 20), axis=1).argmin()))
+    move(south, 0.1, vertex_at(south, 21.2, -1))
     task.bring_back()
     assert task.notes[comb.id].shape.area == pytest.approx(comb.shape.area - 0.05)
 
@@ -307,15 +348,17 @@ def test_an_area_that_crosses_a_border_twice_keeps_its_notch(own_map):
 def test_each_point_of_a_points_shape_is_a_flag(task):
     task.draw("points", "flag", [(9, 3), (10, 3), (11, 3)], text="check")
     task.bring_back()
-    assert [(f.points[0][:2], f.text) for f in task.of_kind("flag")] == [((x, 3), "check") for x in (9, 10, 11)]
+    flags = task.of_kind("flag")
+    assert [places(flag) for flag in flags] == [[(9, 3)], [(10, 3)], [(11, 3)]]
+    assert {flag.text for flag in flags} == {"check"}
 
 
 def test_one_job_of_a_task_changes_only_its_tiles(task):
     south, north = task.shapes(task.drawn)
-    move(north, 1, vertex_at(north, 8))
+    move(north, 1, vertex_at(north, 8, 4))
     task.tree.getroot().remove(task.image_of(south))
     assert task.bring_back().summary == "0 added, 1 changed, 0 deleted"
-    assert [point[:2] for point in task.notes[task.drawn.id].points] == [(3, -4), (5, -2), (6, 2), (9, 4)]
+    assert places(task.notes[task.drawn.id]) == [(3, -4), (5, -2), (6, 2), (9, 4)]
 
 
 def test_edits_find_their_features_after_a_new_reconstruction(task, short_log):
@@ -324,13 +367,13 @@ def test_edits_find_their_features_after_a_new_reconstruction(task, short_log):
     reconstruct(moved, resolution=0.04).save(task.work.folder)
     task.work = Workspace(task.work.folder)
     notes = task.work.annotations
-    line = max((f for f in notes.kept() if f.kind == "line"), key=lambda f: f.shape.length)
+    line = longest_line(notes)
     notes.set(line.id, text="here")
     task.set(task.shapes(task.line)[0], color="yellow")
     task.draw("points", "note", [(9, 3)])
     assert task.bring_back().summary == "1 added, 1 changed, 0 deleted"
     assert notes[line.id] == line.changed(text="here", color="yellow", status="accepted")
-    (note,) = (f for f in notes.kept() if f.kind == "note")
+    (note,) = [feature for feature in notes.kept() if feature.kind == "note"]
     np.testing.assert_allclose(note.points, task.work.rasters.on_ground(np.array([[9.6, 2.6]])), atol=0.03)
 
 
