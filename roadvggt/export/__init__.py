@@ -1,4 +1,8 @@
-"""A map in other programs' formats."""
+"""A map in other programs' formats.
+
+`export_map` chooses among `splats` (PLY), `mesh` (GLB), `geopackage`, `geojson` and `cvat`. Beside those, `labels`
+projects the map's classes into its pictures, and `video` renders a flythrough through `ffmpeg`.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -13,7 +17,8 @@ Format = Literal["ply", "glb", "gpkg", "geojson", "cvat"]
 
 
 def export_map(work: "Workspace", kind: Format, out: str | Path) -> None:
-    """Class corrections and all features but the rejected are included. Each writer's libraries load only when used."""
+    """Write a map in one of the formats, with its class corrections and all features but the rejected."""
+    # The command line imports this module for `Format`, so each writer's libraries load only when it is used.
     from roadvggt.runtime.destinations import export_file
 
     if kind not in get_args(Format):
@@ -43,4 +48,5 @@ def export_map(work: "Workspace", kind: Format, out: str | Path) -> None:
 
 
 def _valid_features(work: "Workspace") -> "list[Feature]":
+    """GIS programs refuse an outline that crosses itself, so such a feature goes as its loops."""
     return [part for feature in work.annotations.kept() for part in feature.valid_parts()]

@@ -11,28 +11,44 @@ from roadvggt.runtime.destinations import MAKER
 from roadvggt.vectors.feature import AREAS, Feature
 
 LOCAL_CRS = 'LOCAL_CS["The log\'s own frame",UNIT["metre",1],AXIS["x",EAST],AXIS["y",NORTH]]'
+"""The coordinate system, as well-known text, of a map that is not placed on the earth."""
+_WGS84 = "OGC:CRS84"
+"""Longitude first, as GeoJSON has it."""
+_DEGREE_DECIMALS = 9
+"""About 0.1 mm, as features are stored."""
 
 
 def write_geojson(features: list[Feature], crs: str | None, path: Path) -> None:
+    """In WGS84. A map with no `crs` is written in its own metres, and marked so."""
     shapes = np.array([feature.shape for feature in features], object)
-    about: dict[str, object] = {"generator": MAKER}
+    collection: dict[str, object] = {"type": "FeatureCollection", "generator": MAKER}
     if crs:
-        project = pyproj.Transformer.from_crs(crs, "OGC:CRS84", always_xy=True).transform
-        shapes = shapely.transform(
-            shapes, lambda p: np.c_[*project(p[:, 0], p[:, 1]), p[:, 2]].round(9), include_z=True
-        )
+        shapes = _to_wgs84(shapes, crs)
     else:
-        about |= {
-            "coordinate_system": "Local metres of the log, not WGS84",
-            "crs": {"type": "name", "properties": {"name": LOCAL_CRS}},
-        }
-    rows = [
-        {
-            "type": "Feature",
-            "id": f.id,
-            "properties": f.properties,
-            "geometry": shapely.geometry.mapping(shapely.geometry.polygon.orient(s) if f.kind in AREAS else s),
-        }
-        for f, s in zip(features, shapes, strict=True)
-    ]
-    path.write_text(json.dumps({"type": "FeatureCollection", **about, "features": rows}), "utf-8")
+        collection["coordinate_system"] = "Local metres of the log, not WGS84"
+        collection["crs"] = {"type": "name", "properties": {"name": LOCAL_CRS}}
+    collection["features"] = [_feature_object(feature, shape) for feature, shape in zip(features, shapes, strict=True)]
+    path.write_text(json.dumps(collection), "utf-8")
+
+
+def _to_wgs84(shapes: np.ndarray, crs: str) -> np.ndarray:
+    """[N] shapes in degrees, from [N] in `crs`. Heights stay as they are."""
+    transformer = pyproj.Transformer.from_crs(crs, _WGS84, always_xy=True)
+
+    def to_degrees(points: np.ndarray) -> np.ndarray:  # [vertices,3]
+        x, y, z = points.T
+        longitude, latitude = transformer.transform(x, y)
+        return np.c_[longitude, latitude, z].round(_DEGREE_DECIMALS)
+
+    return shapely.transform(shapes, to_degrees, include_z=True)
+
+
+def _feature_object(feature: Feature, shape: shapely.Geometry) -> dict[str, object]:
+    if feature.kind in AREAS:
+        shape = shapely.geometry.polygon.orient(shape)  # GeoJSON's outlines run anticlockwise
+    return {
+        "type": "Feature",
+        "id": feature.id,
+        "properties": feature.properties,
+        "geometry": shapely.geometry.mapping(shape),
+    }

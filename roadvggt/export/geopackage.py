@@ -14,6 +14,9 @@ from roadvggt.export.geojson import LOCAL_CRS
 from roadvggt.runtime.destinations import MAKER
 from roadvggt.vectors.feature import AREAS, KINDS, LINES, PROPERTIES, Feature
 
+_SIDECAR_ENDINGS = ("-wal", "-journal")
+"""SQLite removes these files when the last program lets go. Left beside a new database, they would damage it."""
+
 
 def write_geopackage(features: list[Feature], crs: str | None, path: Path, earlier: Path) -> None:
     """`earlier` is the export that this is to replace, if it exists. Layers that its user has added are kept."""
@@ -25,6 +28,7 @@ def write_geopackage(features: list[Feature], crs: str | None, path: Path, earli
         try:
             if earlier.exists() and earlier.stat().st_size:
                 _copy_database(earlier, package)
+                _refuse_open_database(earlier)
                 _refuse_clashing_layers(package, earlier)
             for kind in KINDS:
                 _write_layer(package, kind, [feature for feature in features if feature.kind == kind], crs)
@@ -37,10 +41,12 @@ def write_geopackage(features: list[Feature], crs: str | None, path: Path, earli
 def _copy_database(source: Path, copy: Path) -> None:
     with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(copy)) as duplicate:
         original.backup(duplicate)
-    # SQLite removes these files when the last program lets go. Left beside a new database, they would damage it.
-    real = source.resolve()
-    if any(real.with_name(real.name + ending).exists() for ending in ("-wal", "-journal")):
-        raise RoadError(f"{source}: is open in another program. Close it there, or choose another name.")
+
+
+def _refuse_open_database(path: Path) -> None:
+    real = path.resolve()
+    if any(real.with_name(real.name + ending).exists() for ending in _SIDECAR_ENDINGS):
+        raise RoadError(f"{path}: is open in another program. Close it there, or choose another name.")
 
 
 def _refuse_clashing_layers(package: Path, earlier: Path) -> None:
@@ -53,26 +59,38 @@ def _refuse_clashing_layers(package: Path, earlier: Path) -> None:
 def _write_layer(package: Path, kind: str, features: list[Feature], crs: str | None) -> None:
     from pyogrio.raw import write
 
-    columns = [
-        np.array([getattr(feature, name) for feature in features], float if name == "width_m" else object)
-        for name in PROPERTIES
-    ]
+    shapes = np.array([feature.shape for feature in features], object)
     write(
         package,
-        shapely.to_wkb(np.array([feature.shape for feature in features], object)),
-        columns,
-        PROPERTIES,
+        geometry=shapely.to_wkb(shapes),
+        field_data=[_column(features, name) for name in PROPERTIES],
+        fields=PROPERTIES,
         layer=kind,
         driver="GPKG",
-        geometry_type="LineString Z" if kind in LINES else "Polygon Z" if kind in AREAS else "Point Z",
+        geometry_type=_geometry_type(kind),
         crs=crs or LOCAL_CRS,
         layer_metadata={"DESCRIPTION": MAKER},
     )
 
 
+def _column(features: list[Feature], name: str) -> np.ndarray:
+    """[N] values of one property. The type is stated, so that an empty layer has the same columns as any other."""
+    dtype = float if name == "width_m" else object
+    return np.array([getattr(feature, name) for feature in features], dtype)
+
+
+def _geometry_type(kind: str) -> str:
+    if kind in LINES:
+        return "LineString Z"
+    return "Polygon Z" if kind in AREAS else "Point Z"
+
+
 def _check_counts(package: Path, features: list[Feature]) -> None:
     """GDAL writes a layer as it closes the file, and does not report a failure there."""
+    written = 0
     with closing(sqlite3.connect(package)) as database:
-        written = sum(database.execute(f'select count(*) from "{kind}"').fetchone()[0] for kind in KINDS)
+        for kind in KINDS:
+            (count,) = database.execute(f'select count(*) from "{kind}"').fetchone()
+            written += count
     if written != len(features):
         raise sqlite3.DatabaseError(f"only {written} of {len(features)} features were written")

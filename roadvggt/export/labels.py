@@ -1,5 +1,6 @@
 """The map's classes, projected into every camera picture."""
 
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -7,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 from roadvggt.core.camera import Camera
-from roadvggt.core.classes import COLORS
+from roadvggt.core.classes import COLORS, NONE
+from roadvggt.core.poses import local_from_world
+from roadvggt.geometry.photo import Photo
 from roadvggt.maps.rasters import Rasters
 from roadvggt.pipeline.source_photos import SourcePhotos
 from roadvggt.render.backend import Rasterizer, surface_points
@@ -15,7 +18,15 @@ from roadvggt.render.detail import Pyramid
 from roadvggt.runtime.destinations import new_folder
 from roadvggt.runtime.progress import Progress, silent
 
+_STAGE = "Projecting labels"
 _DEPTH_SHRINK = 4
+"""Depth is rendered this many times smaller. It is only a guess, which `Rasters.hits` then makes exact."""
+_MIN_ALPHA = 0.1
+"""Where the render is fainter, the map has no ground."""
+_DEPTH_AND_ALPHA = slice(3, 5)
+"""Of a rasteriser's channels."""
+_PNG_LEVEL = 3
+"""Quicker than the default, and a picture of a few classes is small at any level."""
 
 
 def write_labels(rasters: Rasters, sources: SourcePhotos, out: Path, progress: Progress = silent) -> None:
@@ -23,27 +34,59 @@ def write_labels(rasters: Rasters, sources: SourcePhotos, out: Path, progress: P
 
     It is 0 where anything hides the road.
     """
-    pyramid, rasterizer = Pyramid(rasters.surface), Rasterizer(rasters.surface.runtime)
+    projector = _Projector(rasters)
+    total = len(sources.views)
 
-    def write(job: tuple[int, Path]) -> None:
-        number, folder = job
-        progress("Projecting labels", number, len(sources.views))
-        view, photo = sources.views[number], sources.photo(number)
-        assert view.size is not None
-        pose = view.world_from_camera.copy()
-        pose[:3, 3] -= rasters.surface.origin
-        camera = Camera(pose, view.intrinsics, *view.size)
-        small = camera.resized(camera.width // _DEPTH_SHRINK, camera.height // _DEPTH_SHRINK)
-        depth, alpha = cv2.split(cv2.resize(rasterizer(pyramid.visible(small), small)[..., 3:].copy(), view.size))
-        ground = np.pad(photo.pixels[..., 3] > 0, ((camera.height - len(photo.pixels), 0), (0, 0))) & (alpha > 0.1)
-        labels = np.zeros(ground.shape, np.uint8)
-        labels[ground] = rasters.labels.at(rasters.hits(pose[:3, 3], surface_points(camera, ground, depth, alpha)))
-        picture = Image.fromarray(view.distortion.redone(labels, view.intrinsics) if view.distortion else labels)
-        picture.putpalette(COLORS.tobytes())
-        path = (folder / view.id).with_suffix(".png")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        picture.save(path, compress_level=3)
+    def write(folder: Path, number: int) -> None:
+        progress(_STAGE, number, total)
+        view = sources.views[number]
+        camera = view.pinhole().moved(local_from_world(rasters.surface.origin))
+        labels = projector.project(camera, _unhidden_ground(sources.photo(number), camera.height))
+        if view.distortion:
+            labels = view.distortion.redone(labels, view.intrinsics)
+        _save_indexed_png(labels, (folder / view.id).with_suffix(".png"))
 
     with new_folder(out) as folder:
-        rasters.surface.runtime.threads.map(write, [(number, folder) for number in range(len(sources.views))])
-    progress("Projecting labels", len(sources.views), len(sources.views))
+        rasters.surface.runtime.threads.map(partial(write, folder), range(total))
+    progress(_STAGE, total, total)
+
+
+class _Projector:
+    """Finds the map's class under a camera's pixels. Cameras are relative to the local origin."""
+
+    def __init__(self, rasters: Rasters) -> None:
+        self._rasters = rasters
+        self._pyramid = Pyramid(rasters.surface)
+        self._rasterizer = Rasterizer(rasters.surface.runtime)
+
+    def project(self, camera: Camera, mask: np.ndarray) -> np.ndarray:
+        """[H,W] uint8 classes inside an [H,W] mask, and `NONE` outside it."""
+        depth, alpha = self._render_depth_and_alpha(camera)
+        is_on_map = mask & (alpha > _MIN_ALPHA)
+        guesses = surface_points(camera, is_on_map, depth, alpha)
+        points = self._rasters.hits(camera.eye, guesses)
+        labels = np.full(mask.shape, NONE, np.uint8)
+        labels[is_on_map] = self._rasters.labels.at(points)
+        return labels
+
+    def _render_depth_and_alpha(self, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+        """[H,W] each. Depth is multiplied by alpha."""
+        small = camera.resized(camera.width // _DEPTH_SHRINK, camera.height // _DEPTH_SHRINK)
+        render = self._rasterizer(self._pyramid.visible(small), small)
+        enlarged = cv2.resize(render[..., _DEPTH_AND_ALPHA].copy(), (camera.width, camera.height))
+        return cv2.split(enlarged)
+
+
+def _unhidden_ground(photo: Photo, height: int) -> np.ndarray:
+    """[height,W] where a picture shows the ground. Its photo lacks the rows of sky at the top."""
+    is_ground = photo.labels != NONE
+    sky_rows = height - len(is_ground)
+    return np.pad(is_ground, ((sky_rows, 0), (0, 0)))
+
+
+def _save_indexed_png(labels: np.ndarray, path: Path) -> None:
+    """[H,W] uint8 class ids, which a picture viewer shows in the classes' colours."""
+    picture = Image.fromarray(labels)
+    picture.putpalette(COLORS.tobytes())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(path, compress_level=_PNG_LEVEL)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from functools import partial
 from itertools import permutations
 
 import imageio_ffmpeg
@@ -25,7 +26,7 @@ def add_layer(path, name):
 def test_each_format_replaces_its_own_exports_and_no_other_formats(own_map, tmp_path):
     work = Workspace(own_map)
     film = work.road.drive_path()
-    writers = {kind: lambda path, kind=kind: export_map(work, kind, path) for kind in ("ply", "glb", "gpkg", "geojson")}
+    writers = {kind: partial(export_map, work, kind) for kind in ("ply", "glb", "gpkg", "geojson")}
     writers["video"] = lambda path: write_video(work.road.surface, film, path, (64, 36), fps=1)
     writers["path"] = lambda path: save_path(film, path)
     writers["csv"] = lambda path: write_csv(path, work.rasters, [("a", np.array([[8.0, 0, 0], [8, 2, 0]]))])
@@ -43,9 +44,14 @@ def test_a_video_does_not_replace_one_that_was_made_while_it_rendered(short_road
     def render(fps, **options):
         write_video(short_road.surface, short_road.drive_path(), tmp_path / "a.mp4", (64, 36), fps, **options)
 
+    def render_another_meanwhile(stage, done, total):
+        if done == 1:
+            render(fps=2)
+
     with pytest.raises(RoadError, match="written by something else meanwhile"):
-        render(4, progress=lambda _, done, total: done == 1 and render(2))
-    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "a.mp4")[0] == 4
+        render(fps=4, progress=render_another_meanwhile)
+    frame_count, _ = imageio_ffmpeg.count_frames_and_secs(tmp_path / "a.mp4")
+    assert frame_count == 4  # a drive of 1.5 s at 2 frames a second, with both its ends
 
 
 def test_the_ending_of_another_format_is_refused(own_map):
