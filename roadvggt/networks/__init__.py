@@ -1,1 +1,1 @@
-"""Layers that several of our networks share."""
+"""Neural network layers, OmniVGGT, and the files that hold weights and features."""

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """Numbers for each part of a photo."""
+    """A grid of a network's features or outputs, and where its photo lies in that grid."""
 
     data: torch.Tensor
     """A backbone's [rows,columns,C] features, or the Gaussian head's [C,H,W] output."""
@@ -29,6 +29,7 @@ class FeatureMap:
 
 
 def write_feature_map(features: FeatureMap, path: Path) -> None:
+    """In half precision, because a drive keeps one for each picture."""
     tensors = {"data": features.data.half().cpu().contiguous(), "window": torch.tensor(features.window)}
     path.write_bytes(save(tensors))
 
