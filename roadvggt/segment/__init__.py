@@ -1,1 +1,1 @@
-"""Picture to labels."""
+"""Semantic segmentation: from a picture to a class for each pixel."""

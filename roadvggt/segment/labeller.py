@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import torch
 
+from roadvggt.core.camera import Camera
 from roadvggt.core.classes import FROM_VISTAS, MOVABLE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.pictures import read_ids, write_picture
@@ -20,8 +21,13 @@ from roadvggt.segment.builtin import WEIGHTS, BuiltinSegmenter
 from roadvggt.segment.encoder import Encoder
 from roadvggt.segment.mask2former import Mask2Former
 
-_ABOVE_HORIZON = 0.18  # radians kept for hills, and for the segmenter's sense of the scene
-_MIN_ROWS = 32
+_MAX_RAY_RISE = 0.18
+"""Per metre of depth. So much above the horizon is kept for hills, and for the segmenter's sense of the scene."""
+_MIN_BAND_ROWS = 32
+"""A camera that looks at the sky still gives the networks a picture."""
+_BAND_STEP_ROWS = 8
+"""The band starts on a multiple of this, so that a hair's change of pose keeps its cached labels."""
+_UNLABELLED_ID = 255
 
 
 class PictureError(RoadError):
@@ -30,77 +36,116 @@ class PictureError(RoadError):
 
 @dataclass(frozen=True, eq=False)
 class LabelledPicture:
-    """The band of a picture that can show ground."""
+    """The band of a picture that can show ground, with a class for each pixel."""
 
     rgb: np.ndarray
+    """[H,W,3] uint8."""
     labels: np.ndarray
+    """[H,W] uint8 picture classes."""
     intrinsics: np.ndarray
+    """[3,3] of the band."""
     size: tuple[int, int]
-    """Of the whole picture."""
+    """The width and height of the whole picture."""
     features: Callable[[], torch.Tensor]
-    """The encoder's, computed at most once for the segmenter and the Gaussian head."""
+    """The encoder's [rows,columns,C], computed at most once for the segmenter and the Gaussian head."""
 
 
-def _first_ground_row(view: View, frame: Frame, width: int, height: int) -> int:
-    up = view.world_from_camera[:3, :3].T @ frame.world_from_ego[:3, 2]
-    pixels = np.stack(np.broadcast_arrays([0, width / 2, width], np.arange(height)[:, None], 1), 2)
-    rays = pixels @ np.linalg.inv(view.intrinsics).T
-    low = (rays @ up < _ABOVE_HORIZON).any(1)
-    row = int(low.argmax()) if low.any() else height
-    return max(0, min(row, height - _MIN_ROWS)) // 8 * 8  # rounded, so that a hair's change of pose keeps its labels
+def _first_ground_row(camera: Camera, up: np.ndarray) -> int:
+    """The top of the band that can show ground. `up` is the car's [3] vertical, in the camera's world."""
+    left_middle_right = [0, camera.width / 2, camera.width]
+    rays = camera.rays(left_middle_right, np.arange(camera.height)[:, None])
+    is_low = (rays @ up < _MAX_RAY_RISE).any(1)
+    row = int(is_low.argmax()) if is_low.any() else camera.height
+    row = max(0, min(row, camera.height - _MIN_BAND_ROWS))
+    return row - row % _BAND_STEP_ROWS
+
+
+def _require_label_files(views: list[View]) -> None:
+    missing = [view for view in views if view.labels is None]
+    if missing:
+        raise RoadError(
+            f"{missing[0].loader.location}: has no label file ({len(missing)} of {len(views)} pictures have none). "
+            "docs/logs.md says where they go; --segmenter auto labels the rest itself."
+        )
+
+
+def _choose_network(settings: PredictionSettings, device: torch.device) -> str:
+    """The segmenter for pictures whose labels do not come from files."""
+    if settings.segmenter in ("builtin", "mask2former"):
+        return settings.segmenter
+    if settings.segmenter_weights:
+        return "mask2former" if settings.segmenter_weights.is_dir() else "builtin"
+    return "mask2former" if device.type == "cuda" else "builtin"
 
 
 class Labeller:
+    """Reads a drive's pictures and labels them, as the settings say. A network is loaded only when it is needed."""
+
     def __init__(self, settings: PredictionSettings, views: list[View], runtime: Runtime) -> None:
+        if settings.segmenter == "files":
+            _require_label_files(views)
         self._runtime = runtime
-        self._choice, self._weights = settings.segmenter, settings.segmenter_weights
-        if self._choice == "files" and (bare := [view for view in views if view.labels is None]):
-            raise RoadError(
-                f"{bare[0].loader.location}: has no label file ({len(bare)} of {len(views)} pictures have none). "
-                "docs/logs.md says where they go; --segmenter auto labels the rest itself."
-            )
-        self._network: str = self._choice
-        if self._choice in ("auto", "files"):
-            large = self._weights.is_dir() if self._weights else runtime.device.type == "cuda"
-            self._network = "mask2former" if large else "builtin"
+        self._prefers_files = settings.segmenter in ("auto", "files")
+        self._network = _choose_network(settings, runtime.device)
+        self._weights = settings.segmenter_weights
         self.sources = sorted({self.source(view) for view in views})
 
     def source(self, view: View) -> str:
-        return "files" if view.labels is not None and self._choice in ("auto", "files") else self._network
+        """Where a view's labels come from: "files", "builtin" or "mask2former"."""
+        return "files" if self._prefers_files and view.labels is not None else self._network
 
     def inputs(self, view: View) -> tuple[object, ...]:
         """All that a view's labels depend on. They outlast a change of its pose or time."""
         return all_but(view, "id", "world_from_camera", "time_s", "size"), self.source(view), self._weights
 
     def label(self, view: View, frame: Frame) -> LabelledPicture:
+        """Raises `PictureError` if one of the view's own files cannot be used."""
         try:
             rgb = view.read()
-            ids = (
-                view.read_ids(view.labels, (rgb.shape[1], rgb.shape[0]), 255)
-                if view.labels and self.source(view) == "files"
-                else None
-            )
-            hidden = view.hidden((rgb.shape[1], rgb.shape[0])) if view.mask or view.distortion else None
+            height, width = rgb.shape[:2]
+            size = (width, height)
+            vistas_ids = self._read_label_file(view, size)
+            hidden = view.hidden(size) if view.mask or view.distortion else None
         except RoadError as error:
             raise PictureError(str(error)) from error
-        height, width = rgb.shape[:2]
-        top = _first_ground_row(view, frame, width, height)
-        features = cache(lambda: self._runtime.networks.get(Encoder, self._runtime.device).of_band(rgb[top:]))
-        labels = self._segmented(view, rgb[top:], features) if ids is None else cv2.LUT(ids[top:], FROM_VISTAS)
+
+        camera = view.pinhole(size)
+        top = _first_ground_row(camera, up=frame.world_from_ego[:3, 2])
+        band = rgb[top:]
+        features = cache(lambda: self._encode(band))
+        if vistas_ids is None:
+            labels = self._segment_cached(view, band, features)
+        else:
+            labels = cv2.LUT(vistas_ids[top:], FROM_VISTAS)
         if hidden is not None:
             labels[hidden[top:]] = MOVABLE
-        return LabelledPicture(
-            rgb[top:], labels, view.intrinsics - np.outer([0, top, 0], [0, 0, 1]), (width, height), features
-        )
+        intrinsics = camera.cropped(left=0, top=top, width=width, height=height - top).intrinsics
+        return LabelledPicture(rgb=band, labels=labels, intrinsics=intrinsics, size=size, features=features)
 
-    def _segmented(self, view: View, rgb: np.ndarray, features: Callable[[], torch.Tensor]) -> np.ndarray:
-        def segment(path: Path) -> None:
-            if self._network == "builtin":
-                labels = self._runtime.networks.get(BuiltinSegmenter, self._weights or WEIGHTS, self._runtime.device)(
-                    rgb, features()
-                )
-            else:
-                labels = self._runtime.networks.get(Mask2Former, self._weights, self._runtime.device)(rgb)
-            write_picture(path, labels, ".png")
+    def _read_label_file(self, view: View, size: tuple[int, int]) -> np.ndarray | None:
+        """[H,W] Mapillary Vistas ids, or None where a network is to label the view."""
+        if view.labels is None or not self._prefers_files:
+            return None
+        return view.read_ids(view.labels, size, _UNLABELLED_ID)
 
-        return self._runtime.cache.cached_file("labels", (self.inputs(view), rgb.shape), read_ids, segment)
+    def _encode(self, band: np.ndarray) -> torch.Tensor:
+        """[rows,columns,C] features of [H,W,3]."""
+        return self._runtime.networks.get(Encoder, self._runtime.device).encode_band(band)
+
+    def _segment_cached(self, view: View, band: np.ndarray, features: Callable[[], torch.Tensor]) -> np.ndarray:
+        """[H,W] picture classes of [H,W,3], from the cache if it has them."""
+
+        def write(path: Path) -> None:
+            write_picture(path, self._segment(band, features), ".png")
+
+        return self._runtime.cache.cached_file("labels", (self.inputs(view), band.shape), read=read_ids, write=write)
+
+    def _segment(self, band: np.ndarray, features: Callable[[], torch.Tensor]) -> np.ndarray:
+        """[H,W] picture classes of [H,W,3]."""
+        networks = self._runtime.networks
+        device = self._runtime.device
+        if self._network == "builtin":
+            builtin = networks.get(BuiltinSegmenter, self._weights or WEIGHTS, device)
+            return builtin(band, features())
+        mask2former = networks.get(Mask2Former, self._weights, device)
+        return mask2former(band)

@@ -8,7 +8,15 @@ from roadvggt.core import classes
 from roadvggt.runtime.device import CPU
 from roadvggt.segment.mask2former import Mask2Former
 
-NAMES = ["Sky", "Lane Marking - General", "Car", "Road", "Lane Marking - Crosswalk", "Curb Cut"]
+OUR_NAMES = {
+    "Sky": "none",
+    "Lane Marking - General": "marking",
+    "Car": "movable",
+    "Road": "road",
+    "Lane Marking - Crosswalk": "crosswalk",
+    "Curb Cut": "curb",
+}
+NAMES = list(OUR_NAMES)
 
 
 def tiny_model(folder, answer):
@@ -36,9 +44,7 @@ def tiny_model(folder, answer):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("name", "ours"), list(zip(NAMES, ["none", "marking", "movable", "road", "crosswalk", "curb"], strict=True))
-)
+@pytest.mark.parametrize(("name", "ours"), OUR_NAMES.items())
 def test_classes_are_mapped_by_name_at_the_pictures_size(name, ours, tmp_path):
     labels = Mask2Former(tiny_model(tmp_path, name), CPU)(np.zeros((250, 270, 3), np.uint8))
     assert labels.shape == (250, 270)
@@ -46,9 +52,8 @@ def test_classes_are_mapped_by_name_at_the_pictures_size(name, ours, tmp_path):
 
 
 def test_it_labels_a_drive(short_log, tmp_path):
-    road = reconstruct(
-        open_log(short_log), frames=":2", segmenter="mask2former", segmenter_weights=tiny_model(tmp_path, "Road")
-    )
+    model = tiny_model(tmp_path, "Road")
+    road = reconstruct(open_log(short_log), frames=":2", segmenter="mask2former", segmenter_weights=model)
     assert road.survey.models["segmenter"] == "mask2former"
     assert road.gaussians.labels.unique().tolist() == [classes.ROAD]
 
