@@ -1,13 +1,13 @@
-"""`roadvggt eval`."""
+"""`roadvggt eval`. It imports torch only when it runs, so that `--help` is quick."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from roadvggt.cli.console import command_runtime
 from roadvggt.cli.reconstruct import LogOptions
 
-_FORMATS = {
+_COLUMN_FORMATS = {
     "psnr": ".2f",
     "ssim": ".3f",
     "lpips": ".3f",
@@ -20,6 +20,17 @@ _FORMATS = {
     "time_s": ".1f",
     "render_s": ".2f",
 }
+"""The figures that are printed, in the table's order."""
+
+
+def _markdown_table(results: dict[str, dict[str, float | None]]) -> str:
+    """A row for each variant. A figure that could not be measured is left empty."""
+    header = ["variant", *_COLUMN_FORMATS]
+    rows = [header, ["---"] * len(header)]
+    for variant, figures in results.items():
+        cells = ["" if figures[name] is None else format(figures[name], spec) for name, spec in _COLUMN_FORMATS.items()]
+        rows.append([variant, *cells])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +49,7 @@ class Evaluate(LogOptions):
         log = self.open()
         self.out.mkdir(parents=True, exist_ok=True)
         with command_runtime() as runtime:
-            results = evaluate(log, self.prediction, self.fusion, self.out, runtime, self.ablation)
+            by_variant = evaluate(log, self.prediction, self.fusion, self.out, runtime, ablation=self.ablation)
+        results = {variant: asdict(figures) for variant, figures in by_variant.items()}
         write_bytes_atomically(self.out / "eval.json", json.dumps(results, indent=1).encode())
-        rows = [["variant", *_FORMATS], ["---"] * (1 + len(_FORMATS))]
-        rows += [
-            [name, *("" if row[k] is None else format(row[k], f) for k, f in _FORMATS.items())]
-            for name, row in results.items()
-        ]
-        print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        print(_markdown_table(results))

@@ -1,4 +1,4 @@
-"""`roadvggt train` and `roadvggt train-segmenter`."""
+"""`roadvggt train` and `roadvggt train-segmenter`. They import torch only when they run, so that `--help` is quick."""
 
 from dataclasses import dataclass
 
@@ -23,17 +23,18 @@ class TrainSegmenter(SegmenterTraining):
     """Train the built-in segmenter on labelled pictures."""
 
     def run(self) -> None:
-        from roadvggt.learn.segmenter import split, train_segmenter
-        from roadvggt.learn.segmenter_score import intersection_over_union
-        from roadvggt.segment.builtin import BuiltinSegmenter
-        from roadvggt.segment.encoder import Encoder
+        from roadvggt.learn.label_sets import read_label_set
+        from roadvggt.learn.segmenter import train_segmenter
+        from roadvggt.learn.segmenter_score import intersection_over_union, load_segmenter
 
         with command_runtime() as runtime:
             weights = train_segmenter(self, runtime)
         print(f"{weights}: use these weights with --segmenter-weights.")
-        segmenter, encoder = BuiltinSegmenter(weights, runtime.device), Encoder(runtime.device)
-        for folder, examples in zip(self.data, split(self)[1], strict=True):
-            if examples:
-                found = intersection_over_union(lambda rgb: segmenter(rgb, encoder.of_band(rgb)), examples)
-                figures = ", ".join(f"{name} {value:.3f}" for name, value in found.items())
-                print(f"IoU on {len(examples)} held-out pictures of {folder.name}: {figures}")
+
+        segment = load_segmenter(weights, runtime.device)
+        for folder in self.data:
+            held_out = [example for example in read_label_set(folder) if self.holds_out(example.picture)]
+            if held_out:
+                ious = intersection_over_union(segment, held_out)
+                figures = ", ".join(f"{name} {iou:.3f}" for name, iou in ious.items())
+                print(f"IoU on {len(held_out)} held-out pictures of {folder.name}: {figures}")

@@ -1,1 +1,1 @@
-"""Training and evaluation."""
+"""Training the Gaussian head and the built-in segmenter."""

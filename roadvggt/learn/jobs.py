@@ -9,9 +9,16 @@ from tyro.conf import OmitArgPrefixes
 from roadvggt.core.errors import RoadError
 from roadvggt.core.settings import PredictionSettings
 
+_MIN_SEGMENTER_STEPS = 40
+"""The learning rate warms up over a twentieth of the steps, and needs two to do so."""
+_MIN_CROP_PX = 48
+"""A smaller window seldom shows enough ground to be a target."""
+
 
 @dataclass(frozen=True)
 class SegmenterTraining:
+    """The settings of training the built-in segmenter."""
+
     data: tuple[Path, ...]
     """Folders of images/, labels/ and classes.json."""
     out: Path
@@ -24,13 +31,16 @@ class SegmenterTraining:
     """Optimiser steps, of 8 crops each."""
 
     def __post_init__(self) -> None:
-        if self.crops < 1 or self.steps < 40:
-            raise RoadError("Training needs at least 1 crop and 40 steps.")
+        if self.crops < 1 or self.steps < _MIN_SEGMENTER_STEPS:
+            raise RoadError(f"Training needs at least 1 crop and {_MIN_SEGMENTER_STEPS} steps.")
+
+    def holds_out(self, picture: Path) -> bool:
+        return picture.name.startswith(self.hold_out)
 
 
 @dataclass(frozen=True)
 class HeadTraining:
-    """The defaults are the paper's."""
+    """The settings of training the Gaussian head. The defaults are the paper's."""
 
     log: tuple[Path, ...]
     """Logs to train on, with all their scenes."""
@@ -56,11 +66,19 @@ class HeadTraining:
     prediction: OmitArgPrefixes[PredictionSettings] = field(default_factory=PredictionSettings)
 
     def __post_init__(self) -> None:
-        if min(self.epochs, self.instances, self.views) < 1 or min(self.crop) < 48:
-            raise RoadError("Training needs at least 1 epoch, instance and view, and a crop of 48 x 48.")
+        if min(self.epochs, self.instances, self.views) < 1 or min(self.crop) < _MIN_CROP_PX:
+            raise RoadError(
+                f"Training needs at least 1 epoch, instance and view, and a crop of {_MIN_CROP_PX} x {_MIN_CROP_PX}."
+            )
 
-    def rate(self, step: int, steps: int) -> float:
+    def learning_rate_share(self, step: int, steps: int) -> float:
         """The share of the learning rate at a step: a linear warm-up, then a cosine."""
         if step < self.warmup_steps:
             return (step + 1) / self.warmup_steps
-        return (1 + math.cos(math.pi * (step - self.warmup_steps) / max(steps - self.warmup_steps, 1))) / 2
+        cosine_steps = max(steps - self.warmup_steps, 1)
+        angle = math.pi * (step - self.warmup_steps) / cosine_steps
+        return (1 + math.cos(angle)) / 2
+
+    def lpips_weight_at(self, step: int) -> float:
+        """It rises from 0 during the warm-up."""
+        return self.lpips_weight * min(1, step / max(self.warmup_steps, 1))
