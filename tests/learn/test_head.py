@@ -1,5 +1,4 @@
 import csv
-import math
 import os
 import socket
 import subprocess
@@ -39,24 +38,21 @@ def test_an_untrained_head_changes_nothing(short_log, tmp_path):
 
 def test_one_step_moves_the_head_by_its_learning_rate_and_the_map_with_it(short_log, short_road, tmp_path):
     """Adam's first step moves each weight by the learning rate, whatever the size of its gradient."""
-    learning_rate = 0.3
-    job = HeadTraining(
-        (short_log,), tmp_path, instances=1, **SMALL | {"learning_rate": learning_rate, "warmup_steps": 1}
-    )
+    learning_rate = 0.5
+    settings = SMALL | {"learning_rate": learning_rate, "warmup_steps": 1}
+    job = HeadTraining((short_log,), tmp_path, instances=1, **settings)
     trained = GaussianHead.load(head.train_head(job, default_runtime()), FEATURE_CHANNELS)
     last_layer = trained.get_submodule(LAST_LAYER).requires_grad_(False)
-    log_scales = slice(5, 7)
-    assert last_layer.bias[log_scales].abs().tolist() == pytest.approx([learning_rate] * 2, rel=0.01)
+    color_biases = last_layer.bias[:3]
+    assert color_biases.abs().tolist() == pytest.approx([learning_rate] * 3, rel=0.01)
 
-    # With its biases alone, the head scales all Gaussians by one known factor.
-    bias = last_layer.bias[log_scales.start].item()
+    # With these biases alone, the head changes each colour by a known gain, of about 5%.
     last_layer.weight.zero_()
-    last_layer.bias.zero_()
-    last_layer.bias[log_scales] = bias
+    last_layer.bias[3:] = 0
     save_tensors(trained, tmp_path / "biases.safetensors")
-    scales = reconstruct(open_log(short_log), head_weights=tmp_path / "biases.safetensors").gaussians.scales
-    ratio = scales.median() / short_road.gaussians.scales.median()
-    assert ratio.item() == pytest.approx(math.exp(math.tanh(bias)), rel=0.03)
+    colors = reconstruct(open_log(short_log), head_weights=tmp_path / "biases.safetensors").gaussians.colors
+    gains = colors.mean(0) / short_road.gaussians.colors.mean(0)
+    assert torch.allclose(gains, torch.exp(0.1 * color_biases.tanh()), atol=0.003)
 
 
 def test_training_resumes_to_the_same_weights(short_log, tmp_path, monkeypatch):
