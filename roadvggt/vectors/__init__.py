@@ -1,1 +1,4 @@
-"""Markings, kerbs and notes as vectors: finding them, editing them and keeping the edits."""
+"""Markings, kerbs and notes as vectors: proposing them from a map, editing them, and keeping the edits.
+
+`feature` is the vocabulary, `extract` makes the proposals, and `annotations` is where all editing starts.
+"""

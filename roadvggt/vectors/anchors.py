@@ -8,6 +8,10 @@ from scipy.spatial import KDTree
 from roadvggt.maps.survey import Survey
 from roadvggt.vectors.feature import Feature, Points, as_points
 
+_ROUNDING_M = 1e-3
+"""Points that would move less than this have only been rounded, and stay exactly where they were stored."""
+_NO_FRAME = -1
+
 
 class Anchored(msgspec.Struct, frozen=True):
     """A feature as it is stored: in the world as it was then, and in the ego frames of the drive."""
@@ -16,42 +20,52 @@ class Anchored(msgspec.Struct, frozen=True):
     times_s: tuple[float, ...]
     """For each point of the outline and then of the holes, the time of its frame."""
     in_ego: Points
-
-
-def _all_points(feature: Feature) -> np.ndarray:
-    return np.concatenate([feature.points, *feature.holes])
+    """Each of those points in the ego frame of its own frame."""
 
 
 class Anchors:
+    """The frames of one map's drive, which features are tied to when stored and placed by when read."""
+
     def __init__(self, times_s: list[float], trajectory: ArrayLike) -> None:
         """`trajectory` is [N,4,4]: each frame's world_from_ego."""
-        self._times = times_s
-        self._poses = np.array(trajectory)
-        self._frames = {time: k for k, time in enumerate(self._times)}
-        self._tree = KDTree(self._poses[:, :3, 3])
+        self._times_s = times_s
+        self._world_from_ego = np.array(trajectory)
+        self._frame_at = {time_s: frame for frame, time_s in enumerate(times_s)}
+        self._tree = KDTree(self._world_from_ego[:, :3, 3])
 
     @classmethod
     def of(cls, survey: Survey) -> "Anchors":
         return cls(survey.times_s, survey.trajectory)
 
     def tie(self, feature: Feature) -> Anchored:
-        points = _all_points(feature)
-        frames = self._tree.query(points)[1]
-        local = np.linalg.solve(self._poses[frames], np.c_[points, np.ones(len(points))][..., None])[:, :3, 0]
-        return Anchored(feature, tuple(self._times[k] for k in frames), as_points(local))
+        """The feature as it is to be stored."""
+        points = np.concatenate(feature.rings)
+        _, frames = self._tree.query(points)
+        homogeneous = np.c_[points, np.ones(len(points))]
+        in_ego = np.linalg.solve(self._world_from_ego[frames], homogeneous[..., None])[:, :3, 0]
+        times_s = tuple(self._times_s[frame] for frame in frames)
+        return Anchored(feature, times_s, as_points(in_ego))
 
     def place(self, stored: Anchored) -> Feature:
-        """A point whose frame this map lacks moves as the feature's other points do, or else stays."""
-        feature, frames = stored.feature, np.array([self._frames.get(time, -1) for time in stored.times_s])
-        points, known = _all_points(feature), frames >= 0
-        if not known.any():
+        """A stored feature in this map's world.
+
+        A point whose frame this map lacks moves as the nearest of the feature's other points does, or else stays.
+        """
+        feature = stored.feature
+        frames = np.array([self._frame_at.get(time_s, _NO_FRAME) for time_s in stored.times_s])
+        has_frame = frames != _NO_FRAME
+        if not has_frame.any():
             return feature
-        poses = self._poses[frames[known]]
-        moves = (poses[:, :3, :3] @ np.array(stored.in_ego)[known, :, None])[..., 0] + poses[:, :3, 3] - points[known]
-        if np.abs(moves).max() < 1e-3:  # only rounding
+
+        points = np.concatenate(feature.rings)
+        world_from_ego = self._world_from_ego[frames[has_frame]]
+        in_ego = np.array(stored.in_ego)[has_frame]
+        in_world = (world_from_ego[:, :3, :3] @ in_ego[..., None])[..., 0] + world_from_ego[:, :3, 3]
+        shifts = in_world - points[has_frame]
+        if np.abs(shifts).max() < _ROUNDING_M:
             return feature
-        points += moves[KDTree(points[known]).query(points)[1]]
-        outline, *holes = map(
-            as_points, np.split(points, np.cumsum([len(feature.points), *map(len, feature.holes)])[:-1])
-        )
-        return feature.changed(points=outline, holes=tuple(holes))
+
+        _, nearest_with_frame = KDTree(points[has_frame]).query(points)
+        moved = points + shifts[nearest_with_frame]
+        ring_ends = np.cumsum([len(ring) for ring in feature.rings])
+        return feature.with_rings(np.split(moved, ring_ends[:-1]))

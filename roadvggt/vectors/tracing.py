@@ -1,133 +1,189 @@
-"""Following thin bands of cells, such as painted lines and kerbs, and joining the pieces."""
+"""Tracing the centrelines of thin bands of cells, such as painted lines and kerbs.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+From a seed where the band is most like a line, the tracer walks both ways in short steps. Each step takes the free
+cells around it, and centres itself on them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from roadvggt.core.grid import cell_keys
 
-_STEP_M, _SEED_RADIUS_M, _MAX_GAP_M, _MIN_LENGTH_M = 0.4, 0.7, 0.9, 0.8
+_SEED_SPACING_M = 0.5
+"""One cell in each square of this side is tried as a seed."""
+_SEED_RADIUS_M = 0.7
+"""The cells within this distance give a seed its direction and width. It is several times the width of a line."""
+_MIN_SEED_LENGTH_M = 0.5
+"""Cells that would make no longer a row than this are too few to give a direction."""
 _MIN_ELONGATION = 5
+"""The least ratio of the variance along a band to that across it. Blobs and junctions are rounder."""
+_VARIANCE_FLOOR_M2 = 0.003
+"""Added to the variance across when seeds are ranked, so that a sliver does not come before a whole line."""
+_UNIFORM_VARIANCE_DIVISOR = 12
+"""What is spread evenly over a width w has the variance w^2 / 12."""
+
+_STEP_M = 0.4
+"""Long enough to hold several cells of a thin line, and short enough to follow a bend."""
+_SIDE_MARGIN_M = 0.1
+"""A step takes cells this far outside the band's width, so that it can follow a band that bends or widens."""
+_MIN_FILL = 0.15
+"""A step that finds less than this share of the band's area is in a gap."""
+_MAX_GAP_M = 0.9
+"""A stroke ends once a gap is this long. Longer gaps are for `chaining` to judge."""
+_STEERING_STEPS = 4
+"""The tracer steers by the chord over this many steps. A shorter chord is noisier, and counts for less."""
+_MIN_LENGTH_M = 0.8
+"""A shorter stroke is too short to have a direction that others could be chained to."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stroke:
+    """The centreline of one unbroken stretch of a band, such as a dash."""
+
     points: np.ndarray
-    """[N,2]."""
+    """[N,2] metres."""
     width_m: float
     cells: np.ndarray
-    """Indices of the cells that it took."""
+    """[M] indices of the cells that it took."""
 
     @property
     def length_m(self) -> float:
         return float(np.linalg.norm(np.diff(self.points, axis=0), axis=1).sum())
 
-    def end(self, last: bool) -> tuple[np.ndarray, np.ndarray]:
-        """A tip, and the direction out of it."""
-        points = self.points if last else self.points[::-1]
-        out = points[-1] - points[max(len(points) - 8, 0)]
-        return points[-1], out / np.linalg.norm(out)
+    def reversed(self) -> "Stroke":
+        return replace(self, points=self.points[::-1])
+
+
+def trace_strokes(centres: np.ndarray, cell_m: float) -> list[Stroke]:
+    """The centrelines of the bands among [N,2] cell centres, in metres. No cell belongs to two."""
+    if not len(centres):
+        return []
+    tracer = _Tracer(centres, cell_m)
+    strokes = [tracer.trace(seed) for seed in tracer.find_seeds()]
+    return [stroke for stroke in strokes if stroke and stroke.length_m >= _MIN_LENGTH_M]
+
+
+class _Seed(NamedTuple):
+    """A cell at which the band looks like a line."""
+
+    cell: int
+    direction: np.ndarray
+    """[2] unit vector along the band."""
+    width_m: float
+    score: float
+    """Higher where the band is more like a line."""
+
+
+class _Walk(NamedTuple):
+    """The steps that found cells, going one way from a seed."""
+
+    points: list[np.ndarray]
+    """[2] metres for each step."""
+    cells: list[np.ndarray]
+    """[M] indices of the cells that each step took."""
 
 
 class _Tracer:
-    def __init__(self, cells: np.ndarray, cell_m: float) -> None:
-        self.cells, self.cell_m, self.tree, self.free = cells, cell_m, KDTree(cells), np.ones(len(cells), bool)
+    """Traces one stroke after another, and remembers which cells they have taken."""
 
-    def seeds(self) -> list[tuple[int, np.ndarray, float]]:
-        """Cells where the band is most like a line, with its direction and width there."""
-        chosen, found = np.unique(cell_keys(self.cells, 0.5), return_index=True)[1], []
-        for index, near in zip(
-            chosen.tolist(), self.tree.query_ball_point(self.cells[chosen], _SEED_RADIUS_M), strict=True
-        ):
-            if len(near) * self.cell_m > 0.5:
-                (across, along), axes = np.linalg.eigh(
-                    np.cov(self.cells[near].T, bias=True) + np.eye(2) * self.cell_m**2 / 12
-                )
-                if along > _MIN_ELONGATION * across:
-                    found.append((along / (across + 0.003), index, axes[:, 1], float(np.sqrt(12 * across))))
-        return [seed[1:] for seed in sorted(found, key=lambda seed: -seed[0])]
+    def __init__(self, centres: np.ndarray, cell_m: float) -> None:
+        """`centres` is [N,2] metres."""
+        self._centres = centres
+        self._cell_m = cell_m
+        self._tree = KDTree(centres)
+        self._is_free = np.ones(len(centres), bool)
 
-    def _take(self, centre: np.ndarray, ahead: np.ndarray, width: float) -> np.ndarray:
-        reach = width / 2 + 0.1
-        near = np.array(self.tree.query_ball_point(centre, np.hypot(reach, _STEP_M)), int)
-        along, across = ((self.cells[near] - centre) @ np.array([ahead, (-ahead[1], ahead[0])]).T).T
-        inside = near[self.free[near] & (along < _STEP_M / 2) & (along > -_STEP_M) & (np.abs(across) < reach)]
-        self.free[inside] = False
-        return inside
-
-    def _follow(self, start: np.ndarray, ahead: np.ndarray, width: float) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        points, taken, here, gap = [start], [], start, 0.0
-        while gap < _MAX_GAP_M:
-            here = here + _STEP_M * ahead
-            cells = self._take(here, ahead, width)
-            if len(cells) * self.cell_m**2 < 0.15 * width * _STEP_M:
-                gap += _STEP_M
+    def find_seeds(self) -> list[_Seed]:
+        """The best first."""
+        _, candidates = np.unique(cell_keys(self._centres, _SEED_SPACING_M), return_index=True)
+        neighbourhoods = self._tree.query_ball_point(self._centres[candidates], _SEED_RADIUS_M)
+        covariance_of_a_cell = np.eye(2) * self._cell_m**2 / _UNIFORM_VARIANCE_DIVISOR
+        seeds = []
+        for cell, neighbours in zip(candidates.tolist(), neighbourhoods, strict=True):
+            if len(neighbours) * self._cell_m <= _MIN_SEED_LENGTH_M:
                 continue
-            side, gap = np.array([-ahead[1], ahead[0]]), 0.0
-            here = here + side * ((self.cells[cells] - here) @ side).mean()
-            points.append(here)
-            taken.append(cells)
-            chord = here - points[max(len(points) - 5, 0)]
-            ahead = ahead + chord / np.linalg.norm(chord) * min(len(points) / 4, 1)
-            ahead /= np.linalg.norm(ahead)
-        if taken:  # end on the last of the paint
-            points[-1] = points[-1] + ahead * (((self.cells[taken[-1]] - points[-1]) @ ahead).max() + self.cell_m / 2)
-        return points[1:], taken
+            covariance = np.cov(self._centres[neighbours].T, bias=True) + covariance_of_a_cell
+            variances, axes = np.linalg.eigh(covariance)
+            across, along = variances
+            if along > _MIN_ELONGATION * across:
+                width_m = float(np.sqrt(_UNIFORM_VARIANCE_DIVISOR * across))
+                score = along / (across + _VARIANCE_FLOOR_M2)
+                seeds.append(_Seed(cell, direction=axes[:, 1], width_m=width_m, score=score))
+        return sorted(seeds, key=lambda seed: -seed.score)
 
-    def stroke(self, index: int, ahead: np.ndarray, width: float) -> Stroke | None:
-        own = self._take(self.cells[index], ahead, 2 * width)
-        start = self.cells[own].mean(0)
-        (back, behind), (forth, before) = self._follow(start, -ahead, width), self._follow(start, ahead, width)
-        points, taken = np.array([*back[::-1], start, *forth]), [*behind, *before]
-        if not taken:
+    def trace(self, seed: _Seed) -> Stroke | None:
+        """The stroke through a seed. None if an earlier stroke has taken the seed, or no step finds cells."""
+        if not self._is_free[seed.cell]:
             return None
-        points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4
-        inner = [*behind[1:-1], *before[1:-1]] or taken
-        stroke = Stroke(
-            points, float(np.median([len(c) for c in inner])) * self.cell_m**2 / _STEP_M, np.concatenate([own, *taken])
-        )
-        return stroke if stroke.length_m >= _MIN_LENGTH_M else None
+        # The seed may lie at the band's edge, so twice the width is taken to find the middle.
+        seed_cells = self._take(self._centres[seed.cell], seed.direction, 2 * seed.width_m)
+        start = self._centres[seed_cells].mean(axis=0)
+        back = self._walk(start, -seed.direction, seed.width_m)
+        forth = self._walk(start, seed.direction, seed.width_m)
+        if not back.points and not forth.points:
+            return None
+
+        points = np.array([*back.points[::-1], start, *forth.points])
+        points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4  # smooths the jitter of single steps
+        cells = np.concatenate([seed_cells, *back.cells, *forth.cells])
+        return Stroke(points, self._mean_width_m(back, forth), cells)
+
+    def _mean_width_m(self, back: _Walk, forth: _Walk) -> float:
+        """The area that a typical step took, over its length. A walk's first and last steps may be partly empty."""
+        inner_steps = back.cells[1:-1] + forth.cells[1:-1]
+        steps = inner_steps or back.cells + forth.cells
+        cells_per_step = float(np.median([len(cells) for cells in steps]))
+        return cells_per_step * self._cell_m**2 / _STEP_M
+
+    def _walk(self, start: np.ndarray, ahead: np.ndarray, width_m: float) -> _Walk:
+        """Follow the band from a [2] point, at first along a [2] unit vector, until it ends."""
+        points = [start]
+        taken = []
+        position = start
+        gap_m = 0.0
+        while gap_m < _MAX_GAP_M:
+            position = position + _STEP_M * ahead
+            cells = self._take(position, ahead, width_m)
+            if len(cells) * self._cell_m**2 < _MIN_FILL * width_m * _STEP_M:
+                gap_m += _STEP_M
+                continue
+            gap_m = 0.0
+            left = _left_of(ahead)
+            position = position + left * ((self._centres[cells] - position) @ left).mean()
+            points.append(position)
+            taken.append(cells)
+            ahead = _steer(ahead, points)
+
+        if taken:  # end at the far edge of the last cell
+            overhang_m = ((self._centres[taken[-1]] - points[-1]) @ ahead).max() + self._cell_m / 2
+            points[-1] = points[-1] + ahead * overhang_m
+        return _Walk(points[1:], taken)
+
+    def _take(self, position: np.ndarray, ahead: np.ndarray, width_m: float) -> np.ndarray:
+        """Take the free cells from a step behind a [2] position to half a step `ahead`. Returns their [M] indices."""
+        reach_m = width_m / 2 + _SIDE_MARGIN_M
+        near = np.array(self._tree.query_ball_point(position, np.hypot(reach_m, _STEP_M)), int)
+        axes = np.array([ahead, _left_of(ahead)])
+        along_m, across_m = ((self._centres[near] - position) @ axes.T).T
+        is_in_step = (along_m < _STEP_M / 2) & (along_m > -_STEP_M) & (np.abs(across_m) < reach_m)
+        cells = near[self._is_free[near] & is_in_step]
+        self._is_free[cells] = False
+        return cells
 
 
-def trace(cells: np.ndarray, cell_m: float) -> list[Stroke]:
-    """Centrelines of the bands among [N,2] cell centres."""
-    if not len(cells):
-        return []
-    tracer = _Tracer(cells, cell_m)
-    return [stroke for seed in tracer.seeds() if tracer.free[seed[0]] and (stroke := tracer.stroke(*seed))]
+def _left_of(direction: np.ndarray) -> np.ndarray:
+    """A [2] direction, turned a quarter anticlockwise."""
+    x, y = direction
+    return np.array([-y, x])
 
 
-def chains(
-    strokes: list[Stroke], max_gap_m: float, belong: Callable[[Stroke, Stroke, np.ndarray], bool]
-) -> list[list[Stroke]]:
-    """Strokes that continue one another, in order and all facing one way. `belong` also gets the gap's two ends."""
-    if not strokes:
-        return []
-    tips, outs = (
-        np.array(part) for part in zip(*(s.end(last) for s in strokes for last in (False, True)), strict=True)
-    )
-    pairs = sorted(
-        KDTree(tips).query_pairs(max_gap_m), key=lambda pair: (np.linalg.norm(tips[pair[0]] - tips[pair[1]]), pair)
-    )
-    links: dict[int, int] = {}
-    far_end = {tip: tip ^ 1 for tip in range(len(tips))}
-    for a, b in pairs:
-        if a in links or b in links or far_end[a] == b:
-            continue
-        gap, heading = tips[b] - tips[a], (outs[a] - outs[b]) / 2
-        sideways = abs(gap[0] * heading[1] - gap[1] * heading[0])
-        in_line = outs[a] @ outs[b] < -0.93 and gap @ heading > -0.8 and sideways < 0.2 + 0.03 * np.linalg.norm(gap)
-        if in_line and belong(strokes[a // 2], strokes[b // 2], tips[[a, b]]):
-            links[a], links[b] = b, a
-            far_end[far_end[a]], far_end[far_end[b]] = far_end[b], far_end[a]
-    found = []
-    for first in (tip for tip in range(len(tips)) if tip not in links and tip < far_end[tip]):
-        chain, tip = [], first
-        while tip >= 0:
-            stroke = strokes[tip // 2]
-            chain.append(Stroke(stroke.points[::-1], stroke.width_m, stroke.cells) if tip % 2 else stroke)
-            tip = links.get(tip ^ 1, -1)
-        found.append(chain)
-    return found
+def _steer(ahead: np.ndarray, points: list[np.ndarray]) -> np.ndarray:
+    """A [2] unit vector, turned towards the way that the last of a walk's [2] points have gone."""
+    chord_start = max(len(points) - 1 - _STEERING_STEPS, 0)
+    chord = points[-1] - points[chord_start]
+    weight = min(len(points) / _STEERING_STEPS, 1)
+    turned = ahead + chord / np.linalg.norm(chord) * weight
+    return turned / np.linalg.norm(turned)

@@ -1,3 +1,7 @@
+"""Proposals and measurements, against the generated street's truth and a real drive."""
+
+from collections import Counter
+
 import numpy as np
 import pytest
 from street_truth import line_figures
@@ -20,24 +24,25 @@ def test_centrelines_are_within_10_cm(work):
 
 def test_each_line_is_one_feature_with_its_attributes(work):
     features = work.annotations.kept()
-    lines = sorted((f.color, f.pattern, round(f.width_m, 1)) for f in features if f.kind == "line")
-    edges, stops, centre = (
-        [("white", "solid", 0.2)] * 4,
-        [("white", "solid", 0.4)] * 2,
-        [("yellow", p, 0.2) for p in ("dashed", "solid")] * 2,
-    )
-    assert [line[:2] for line in lines] == [line[:2] for line in sorted(edges + stops + centre)]
-    assert sorted(f.width_m for f in features if f.kind == "line") == pytest.approx([0.16] * 8 + [0.4] * 2, abs=0.025)
+    lines = [feature for feature in features if feature.kind == "line"]
+    assert Counter((line.color, line.pattern) for line in lines) == {
+        ("white", "solid"): 6,  # four edge lines and two stop lines
+        ("yellow", "dashed"): 2,
+        ("yellow", "solid"): 2,
+    }
+    assert sorted(line.width_m for line in lines) == pytest.approx([0.16] * 8 + [0.4] * 2, abs=0.025)
     (zebra,) = (f for f in features if f.kind == "crosswalk")
     assert zebra.shape.area == pytest.approx(30, rel=0.05)
     assert sum(f.kind == "kerb" and f.shape.length > 70 for f in features) == 2
-    points = np.concatenate([f.points for f in features if f.kind == "line"])
-    assert np.percentile(np.abs(points[:, 2] - STREET.truth(points)[0]), 90) < 0.02
+    points = np.concatenate([line.points for line in lines])
+    true_heights = STREET.truth(points)[0]
+    assert np.percentile(np.abs(points[:, 2] - true_heights), 90) < 0.02
 
 
 def test_a_real_dashed_line_is_one_feature(real_data, tmp_path):
     reconstruct(open_log(real_data / "kitti-raw"), frames="6:16").save(tmp_path)
-    longest = max((f for f in Workspace(tmp_path).annotations.kept() if f.kind == "line"), key=lambda f: f.shape.length)
+    lines = [feature for feature in Workspace(tmp_path).annotations.kept() if feature.kind == "line"]
+    longest = max(lines, key=lambda line: line.shape.length)
     assert (longest.pattern, longest.color) == ("dashed", "white")
     assert longest.shape.length > 30
 
