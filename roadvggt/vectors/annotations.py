@@ -9,66 +9,73 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import shapely
 
 from roadvggt.core.errors import RoadError
-from roadvggt.maps.files import ANNOTATIONS
+from roadvggt.maps.files import ANNOTATIONS, MANIFEST
 from roadvggt.runtime.atomic import locked
 from roadvggt.runtime.fingerprint import file_stamp
 from roadvggt.vectors import lines
-from roadvggt.vectors.anchors import Anchored, Anchors
-from roadvggt.vectors.claims import Claim, Proposals, is_rest
-from roadvggt.vectors.edits import Edit
-from roadvggt.vectors.feature import AREAS, Feature, Kind, as_points, new_id
-from roadvggt.vectors.history import Change, Entry, Journal, Step, steps_in_force
-from roadvggt.vectors.merging import same_points
-from roadvggt.vectors.paint import without_refused_paint
-from roadvggt.vectors.undo import UndoStack, reversal
+from roadvggt.vectors.anchors import Anchors
+from roadvggt.vectors.claims import Claim
+from roadvggt.vectors.corrections import corrections_among
+from roadvggt.vectors.edits import Edit, Plan, Planner
+from roadvggt.vectors.feature import Feature, Kind, as_points, new_id
+from roadvggt.vectors.history import Journal, Step
+from roadvggt.vectors.placement import Placement
+from roadvggt.vectors.undo import Direction, UndoStack, plan_reversal, reversible_steps
 
-_VERDICTS = {"accepted": "Accept", "rejected": "Reject", "deleted": "Delete"}
+_VERB_OF_STATUS = {"accepted": "Accept", "rejected": "Reject", "deleted": "Delete"}
 
 
 class Annotations:
-    """Only what a user has touched is stored. Everything else is proposed afresh from the map."""
+    """The features of a map folder, to read, edit and undo.
+
+    Only what a user has touched is stored. Everything else is proposed afresh from the map.
+    """
 
     def __init__(self, folder: Path, anchors: Anchors, check_folder: Callable[[], None] = lambda: None) -> None:
-        """`check_folder` is called before each write, and may raise to refuse it."""
+        """`check_folder` is called before each write, with the folder locked, and may raise to refuse it."""
         self.undo_stack = UndoStack()
         """Whose steps `undo` and `redo` go through. A program with several editors sets it before each edit."""
         self._check_folder = check_folder
         self._journal = Journal(folder)
-        self._stamp: object = None
+        self._placed_stamp: object = None
+        """The stamp of the file whose entries are placed, or None if they are yet to be."""
         self.follow(anchors, [])
 
     @property
     def folder(self) -> Path:
         return self._journal.folder
 
+    @property
+    def anchors(self) -> Anchors:
+        return self._placement.anchors
+
     def follow(self, anchors: Anchors, proposals: list[Feature]) -> None:
         """Carry on over a new fusion, extraction or reconstruction of the same drive."""
-        self.anchors = anchors
-        self._proposals = Proposals(proposals)
-        self._claim_of: dict[Entry, Claim] = {}
+        self._placement = Placement(anchors, proposals)
+        self._placed_stamp = None
         self._read()
 
     def move_to(self, folder: Path) -> None:
         """Carry on with what another folder holds."""
         self._journal = Journal(folder)
+        self._placed_stamp = None
         self._read()
 
     # Reading
 
     @property
     def features(self) -> dict[str, Feature]:
-        """By id, as they are now: proposals and stored features, but for the deleted."""
+        """By id, as they stand: proposals and stored features, but for the deleted."""
         self._catch_up()
-        return self._features
+        return self._placement.features
 
     @property
     def claims(self) -> dict[str, Claim]:
         """By id, the stored features, the deleted included."""
         self._catch_up()
-        return self._claims
+        return self._placement.claims
 
     @property
     def history(self) -> list[Step]:
@@ -77,55 +84,49 @@ class Annotations:
         return self._journal.steps()
 
     def __getitem__(self, identity: str) -> Feature:
-        if feature := self.features.get(identity) or self._paint_rest(identity):
+        self._catch_up()
+        feature = self._placement.find(identity)
+        if feature:
             return feature
-        reason = "It has been deleted." if identity in self._claims else "It may have been replaced since you saw it."
+        is_deleted = identity in self._placement.claims
+        reason = "It has been deleted." if is_deleted else "It may have been replaced since you saw it."
         raise RoadError(f"No feature has the id {identity!r}. {reason}")
 
     def kept(self) -> list[Feature]:
         """What exports hold: all but the rejected, and the paint of rejected lines."""
-        features = [feature for feature in self.features.values() if feature.status != "rejected"]
-        return without_refused_paint(features, list(self._claims.values()))
-
-    def _paint_rest(self, identity: str) -> Feature | None:
-        return next((feature for feature in self.kept() if feature.id == identity), None) if is_rest(identity) else None
+        self._catch_up()
+        return self._placement.kept()
 
     def corrections(self) -> list[Feature]:
-        return [f for f in self.features.values() if f.kind == "correction" and f.status != "rejected"]
+        return corrections_among(self.features.values())
 
     def nearest(self, point: np.ndarray, reach_m: float) -> Feature | None:
-        """Lines and spots come before the areas that they lie in."""
-        spot = shapely.Point(point)
-        found = [(f.shape.distance(spot) + 0.3 * reach_m * (f.kind in AREAS), f.id) for f in self.features.values()]
-        return self._features[min(found)[1]] if found and min(found)[0] < reach_m else None
+        """The feature to pick at a [3] world point. Lines and spots come before the areas that they lie in."""
+        self._catch_up()
+        return self._placement.nearest(point, reach_m)
+
+    def _file_stamp(self) -> object:
+        return file_stamp(self.folder / ANNOTATIONS)
 
     def _catch_up(self) -> None:
-        if file_stamp(self.folder / ANNOTATIONS) != self._stamp:
+        """Take in what other editors have saved."""
+        if self._file_stamp() != self._placed_stamp:
             self._read()
 
     def _read(self) -> None:
-        stamp = file_stamp(self.folder / ANNOTATIONS)
+        """Read the file whatever its stamp, which two quick writes can leave alike. Place its entries if new."""
+        stamp = self._file_stamp()  # first, so that a write in between is noticed next time
         self._journal.read()
-        self._place_entries()
-        self._stamp = stamp
-
-    def _place_entries(self) -> None:
-        place, entries = self.anchors.place, self._journal.entries
-        self._claim_of = {
-            entry: self._claim_of.get(entry) or Claim(place(entry.now), place(entry.was) if entry.was else None)
-            for entry in entries.values()
-        }
-        self._claims = {identity: self._claim_of[entry] for identity, entry in entries.items()}
-        proposed = {feature.id: feature for feature in self._proposals.unclaimed(self._claims.values())}
-        features = proposed | {identity: claim.feature for identity, claim in self._claims.items()}
-        self._features = {identity: feature for identity, feature in features.items() if feature.status != "deleted"}
+        if stamp != self._placed_stamp or self._journal.entries != self._placement.entries:
+            self._placement.place(self._journal.entries)
+            self._placed_stamp = stamp
 
     # Editing
 
     def add(self, kind: Kind, points: np.ndarray, **fields: Any) -> Feature:
-        feature = Feature.checked(
-            {"status": "accepted", **fields, "id": new_id(), "kind": kind, "points": as_points(points)}
-        )
+        """Draw a feature through [N,3] world points."""
+        values = {"status": "accepted", **fields, "id": new_id(), "kind": kind, "points": as_points(points)}
+        feature = Feature.checked(values)
         feature.check_shape()
         self.apply(lambda: (Step(description=f"Draw {feature.title}"), [Edit(feature.id, feature)]))
         return feature
@@ -133,17 +134,11 @@ class Annotations:
     def set(self, identity: str, **fields: object) -> None:
         """Change attributes, points or status. A proposal that is changed counts as accepted."""
 
-        def plan() -> tuple[Step, list[Edit]]:
+        def plan() -> Plan:
             before = self[identity]
             after = before.edited(**fields)
             after.check_shape(unless_like=before)
-            attributes = ", ".join(name for name in fields if name != "status")
-            verdict = _VERDICTS.get(str(fields.get("status")))
-            if verdict:
-                description = f"{verdict} {before.title}" + (f", with new {attributes}" if attributes else "")
-            else:
-                description = f"Set {', '.join(fields)} of {before.title}"
-            return Step(description=description), [Edit(identity, after, tuple(fields))]
+            return Step(description=_describe_setting(before, fields)), [Edit(identity, after, tuple(fields))]
 
         self.apply(plan)
 
@@ -151,10 +146,10 @@ class Annotations:
         self.set(identity, status="deleted")
 
     def move_vertex(self, identity: str, vertex: int, point: np.ndarray) -> None:
-        """`vertex` counts along the feature as this editor last saw it."""
-        seen = self._features.get(identity) or self[identity]
+        """Move a vertex to a [3] world point. `vertex` counts along the feature as this editor last saw it."""
+        seen = self._placement.features.get(identity) or self[identity]
 
-        def plan() -> tuple[Step, list[Edit]]:
+        def plan() -> Plan:
             before = self[identity]
             points = list(before.points)
             points[lines.find_vertex(before, seen, vertex)] = as_points([point])[0]
@@ -165,85 +160,74 @@ class Annotations:
         self.apply(plan)
 
     def split(self, identity: str, point: np.ndarray) -> None:
-        """Both halves of a rejected line are rejected."""
+        """Cut a line at the place nearest a [3] world point. Both halves of a rejected line are rejected."""
 
-        def plan() -> tuple[Step, list[Edit]]:
+        def plan() -> Plan:
             line = self[identity]
             first, second = lines.split(line, point)
-            origin = self._claims[identity].origin if identity in self._claims else line
+            claim = self._placement.claims.get(identity)
+            origin = claim.origin if claim else line
             edits = [Edit(identity, first, ("points",)), Edit(second.id, second, origin=origin)]
             return Step(description=f"Split {line.title}", recut="split"), edits
 
         self.apply(plan)
 
     def join(self, identity: str, other: str) -> None:
-        """Join at the nearest ends. The result has the first line's attributes, and both texts."""
+        """Join two lines at their nearest ends. The result has the first line's attributes, and both texts."""
 
-        def plan() -> tuple[Step, list[Edit]]:
-            first, second = self[identity], self[other]
-            joined = lines.joined(first, second)
-            edits = [
-                Edit(identity, joined, ("points",) if joined.text == first.text else ("points", "text")),
-                Edit(other, second.edited(status="deleted"), ("status",)),
-            ]
+        def plan() -> Plan:
+            first = self[identity]
+            second = self[other]
+            joined = lines.join(first, second)
+            fields = ("points",) if joined.text == first.text else ("points", "text")
+            edits = [Edit(identity, joined, fields), Edit(other, second.edited(status="deleted"), ("status",))]
             return Step(description=f"Join {first.title} and {second.title}", recut="join"), edits
 
         self.apply(plan)
 
-    def apply(self, plan: Callable[[], tuple[Step, list[Edit]]]) -> Step | None:
-        """Save edits as one step of undo. `plan` sees what is stored now, and nobody else can change that meanwhile.
+    def apply(self, plan: Planner) -> Step | None:
+        """Save edits as one step of undo. `plan` sees what is stored, and nobody else can change that meanwhile.
 
         Returns the step, or None if there was nothing to do.
         """
         step = self._write(plan)
         if step:
-            self.undo_stack.done.append(step.id)
-            self.undo_stack.undone.clear()
+            self.undo_stack.push(step.id)
         return step
 
-    def _write(self, plan: Callable[[], tuple[Step, list[Edit]]]) -> Step | None:
-        self._check_folder()  # locking would make a folder that has gone
+    def _write(self, plan: Planner) -> Step | None:
+        if not (self.folder / MANIFEST).exists():  # if the map has gone, locking would make its folder again
+            self._check_folder()
         with locked(self.folder):
             self._check_folder()
             self._read()
             step, edits = plan()
-            step = msgspec.structs.replace(step, changes=list(map(self._change, edits)))
+            changes = [self._placement.change_for(edit) for edit in edits]
+            step = msgspec.structs.replace(step, changes=changes)
             if self._is_needless(step):
                 return None
             step = self._journal.append(step)
-            self._place_entries()
-            self._stamp = file_stamp(self.folder / ANNOTATIONS)
+            self._placement.place(self._journal.entries)
+            self._placed_stamp = self._file_stamp()
         return step
 
     def _is_needless(self, step: Step) -> bool:
-        """A verdict or value that stands already is still a step, so that it outlasts another editor's undo."""
+        """Whether a step changes nothing, and records nothing that is worth keeping."""
         if step.receipt or step.includes or not step.is_edit:
             return False
         if any(change.before != change.after for change in step.changes):
             return False
         if not any(change.fields for change in step.changes):
             return True
-        last = self._journal.steps()[-1:]
-        return any([own.id] == self.undo_stack.done[-1:] and own.description == step.description for own in last)
+        # A verdict or value that stands already is still a step, so that it outlasts another editor's undo.
+        return self._repeats_own_last_step(step)
 
-    def _change(self, edit: Edit) -> Change:
-        before = self._journal.entries.get(edit.id)
-        if edit.feature is None:
-            return Change(edit.id, before, None, edit.fields)
-        if before is None:
-            origin = edit.origin or self._features.get(edit.id) or self._paint_rest(edit.id)
-            after = Entry(self.anchors.tie(edit.feature), self.anchors.tie(origin) if origin else None)
-        else:
-            after = Entry(self._tied_like(edit.feature, before.now), before.was)
-        return Change(edit.id, before, after, edit.fields)
-
-    def _tied_like(self, feature: Feature, stored: Anchored) -> Anchored:
-        """A shape that has not moved keeps its frames, which this map may lack."""
-        placed = self._claims[feature.id].feature
-        if not same_points(feature.points, placed.points) or feature.holes != placed.holes:
-            return self.anchors.tie(feature)
-        unmoved = feature.changed(points=stored.feature.points, holes=stored.feature.holes)
-        return Anchored(unmoved, stored.times_s, stored.in_ego)
+    def _repeats_own_last_step(self, step: Step) -> bool:
+        history = self._journal.steps()
+        if not history or not self.undo_stack.done:
+            return False
+        last = history[-1]
+        return last.id == self.undo_stack.done[-1] and last.description == step.description
 
     # Undoing
 
@@ -252,45 +236,55 @@ class Annotations:
 
         Returns the new step, whose description says what happened, or None if there is nothing to undo.
         """
-        return self._reverse("Undo", step, self.undo_stack.done, self.undo_stack.undone)
+        return self._reverse("Undo", step)
 
     def redo(self, step: int | None = None) -> Step | None:
-        return self._reverse("Redo", step, self.undo_stack.undone, self.undo_stack.done)
+        """Put back the step that this editor last undid, or any undone step by its number. Returns as `undo` does."""
+        return self._reverse("Redo", step)
 
     def adopt_history(self) -> None:
         """Let `undo` and `redo` go through every editor's steps."""
-        steps = self.history
-        done = [step.id for step in steps if step.is_edit]
-        self.undo_stack = UndoStack(done, [step.undoes for step in steps if step.undoes])
+        history = self.history
+        done = [step.id for step in history if step.is_edit]
+        undone = [step.undoes for step in history if step.undoes]
+        self.undo_stack = UndoStack(done, undone)
 
-    def _reverse(self, verb: str, number: int | None, source: list[str], destination: list[str]) -> Step | None:
-        def plan() -> tuple[Step, list[Edit]]:
-            steps = self._journal.steps()
-            in_force = {step.id for step in steps_in_force(steps)}
-            edits = [step for step in steps if step.is_edit]
-            eligible = {step.id: step for step in edits if (step.id in in_force) == (verb == "Undo")}
-            if number is None:
-                chosen = [eligible[identity] for identity in source if identity in eligible]
-            elif not (chosen := [step for step in eligible.values() if step.number == number]):
-                state = "in force" if verb == "Undo" else "undone"
-                raise RoadError(f"{self.folder}: its history has no edit numbered {number} that is {state}.")
-            if not chosen:
-                return Step(description=verb), []
-            try:
-                return reversal(verb, chosen[-1], steps, self.anchors, self._claims)
-            except RoadError:
-                if number is None:  # or it would bar the way to the steps before it
-                    _remove(source, chosen[-1].id)
-                raise
-
-        if number is None and not source:
+    def _reverse(self, direction: Direction, number: int | None) -> Step | None:
+        if number is None and not self.undo_stack.waiting(direction):
             return None
-        step = self._write(plan)
+        step = self._write(lambda: self._plan_reversal(direction, number))
         if step:
-            destination.append(step.undoes or step.redoes)
-            _remove(source, destination[-1])
+            self.undo_stack.move(direction, step.undoes or step.redoes)
         return step
 
+    def _plan_reversal(self, direction: Direction, number: int | None) -> Plan:
+        history = self._journal.steps()
+        chosen = self._choose_step(direction, number, history)
+        if chosen is None:
+            return Step(description=direction), []
+        try:
+            return plan_reversal(direction, chosen, history, self.anchors, self._placement.claims)
+        except RoadError:
+            if number is None:  # or it would bar the way to the steps before it
+                self.undo_stack.drop(direction, chosen.id)
+            raise
 
-def _remove(step_ids: list[str], identity: str) -> None:
-    step_ids[:] = [other for other in step_ids if other != identity]
+    def _choose_step(self, direction: Direction, number: int | None, history: list[Step]) -> Step | None:
+        """The step with a number, or else this editor's last that nobody else has reversed already."""
+        reversible = {step.id: step for step in reversible_steps(direction, history)}
+        if number is None:
+            own = [reversible[step_id] for step_id in self.undo_stack.waiting(direction) if step_id in reversible]
+            return own[-1] if own else None
+        for step in reversible.values():
+            if step.number == number:
+                return step
+        state = "in force" if direction == "Undo" else "undone"
+        raise RoadError(f"{self.folder}: its history has no edit numbered {number} that is {state}.")
+
+
+def _describe_setting(feature: Feature, fields: dict[str, object]) -> str:
+    verb = _VERB_OF_STATUS.get(str(fields.get("status")))
+    if verb is None:
+        return f"Set {', '.join(fields)} of {feature.title}"
+    attributes = ", ".join(name for name in fields if name != "status")
+    return f"{verb} {feature.title}, with new {attributes}" if attributes else f"{verb} {feature.title}"

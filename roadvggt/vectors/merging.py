@@ -9,10 +9,14 @@ from scipy.spatial import KDTree
 
 from roadvggt.vectors.feature import FIELDS, Feature, Points, fewest_points
 
-SAME_PLACE_M = 0.003  # a point that was only rounded, or carried through its frame and back
+SAME_PLACE_M = 0.003
+"""A point that has moved no further was only rounded, or carried through its frame and back."""
+_NEW_VERTEX = -1
 
 
 class Merged(NamedTuple):
+    """The result of a three-way merge."""
+
     feature: Feature
     """Where the two sides conflict, it has ours."""
     conflicts: list[str]
@@ -20,10 +24,15 @@ class Merged(NamedTuple):
 
 
 def same_points(one: Points, other: Points) -> bool:
-    return one == other or (len(one) == len(other) and np.allclose(one, other, rtol=0, atol=SAME_PLACE_M))
+    """Whether two lists of points differ by no more than rounding."""
+    if one == other:
+        return True
+    return len(one) == len(other) and np.allclose(one, other, rtol=0, atol=SAME_PLACE_M)
 
 
 def changed_fields(before: Feature, after: Feature) -> list[str]:
+    """The names of the fields in which two versions of a feature differ."""
+
     def is_same(name: str) -> bool:
         if name == "points":
             return same_points(before.points, after.points)
@@ -46,8 +55,9 @@ def merge(base: Feature, ours: Feature, theirs: Feature) -> Merged:
         if name not in changed_by_us:
             values[name] = getattr(theirs, name)
         elif name == "points":
-            values[name], is_whole = _merged_points(base, ours, theirs)
-            conflicts += [] if is_whole else [name]
+            merged = _merge_points(base, ours, theirs)
+            values[name] = merged.feature.points
+            conflicts += merged.conflicts
         else:
             conflicts.append(name)
     return Merged(ours.changed(**values), conflicts)
@@ -67,25 +77,32 @@ class _Hunk(NamedTuple):
         return (self.start, self.stop) == (other.start, other.stop) and same_points(self.points, other.points)
 
 
-def _merged_points(base: Feature, ours: Feature, theirs: Feature) -> tuple[Points, bool]:
-    """Our outline with the vertices that only they moved, added or removed, and whether that is all that they did."""
-    own = list(_hunks(base.points, ours.points))
-    wanted = [hunk for hunk in _hunks(base.points, theirs.points) if not any(map(hunk.is_same, own))]
-    taken = [hunk for hunk in wanted if not any(map(hunk.overlaps, own))]
+def _merge_points(base: Feature, ours: Feature, theirs: Feature) -> Merged:
+    """Our version with the vertices that only they moved, added or removed. It has a conflict if they did more."""
+    our_hunks = list(_hunks(base.points, ours.points))
+    their_hunks = [hunk for hunk in _hunks(base.points, theirs.points) if not any(map(hunk.is_same, our_hunks))]
+    taken = [hunk for hunk in their_hunks if not any(map(hunk.overlaps, our_hunks))]
+
     points = list(base.points)
-    for start, stop, replacement in sorted(own + taken, reverse=True):
-        points[start:stop] = replacement
-    if len(points) < fewest_points(ours.kind) or not ours.changed(points=tuple(points)).has_valid_shape:
-        return ours.points, False
-    return tuple(points), len(taken) == len(wanted)
+    for hunk in sorted(our_hunks + taken, reverse=True):  # from the end, so that the indices still to come hold
+        points[hunk.start : hunk.stop] = hunk.points
+    if len(points) < fewest_points(ours.kind):
+        return Merged(ours, conflicts=["points"])
+    merged = ours.changed(points=tuple(points))
+    if not merged.has_valid_shape:
+        return Merged(ours, conflicts=["points"])
+    return Merged(merged, conflicts=[] if len(taken) == len(their_hunks) else ["points"])
 
 
 def _hunks(base: Points, changed: Points) -> Iterator[_Hunk]:
-    away_m, nearest = KDTree(base).query(changed, p=np.inf)
-    base_numbers = np.where(away_m <= SAME_PLACE_M, nearest, -1).tolist()
-    matcher = SequenceMatcher(None, range(len(base)), base_numbers, autojunk=False)
-    for action, start, stop, first, last in matcher.get_opcodes():
-        if action == "replace" and stop - start == last - first:  # each vertex was moved by itself
-            yield from (_Hunk(number, number + 1, (point,)) for number, point in enumerate(changed[first:last], start))
+    """The differences between two outlines, as a diff of text finds them between lines."""
+    distances_m, nearest = KDTree(base).query(changed, p=np.inf)
+    base_indices = np.where(distances_m <= SAME_PLACE_M, nearest, _NEW_VERTEX).tolist()
+    matcher = SequenceMatcher(None, range(len(base)), base_indices, autojunk=False)
+    for action, start, stop, changed_start, changed_stop in matcher.get_opcodes():
+        replacement = changed[changed_start:changed_stop]
+        if action == "replace" and len(replacement) == stop - start:  # each vertex was moved by itself
+            for index, point in enumerate(replacement, start):
+                yield _Hunk(index, index + 1, (point,))
         elif action != "equal":
-            yield _Hunk(start, stop, changed[first:last])
+            yield _Hunk(start, stop, replacement)

@@ -1,5 +1,6 @@
 """Several editors on one folder, and the history that they share."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from roadvggt import RoadError, Workspace, export_map, import_cvat
 from roadvggt.cli.main import main
+from roadvggt.vectors import annotations
 
 SPOT = np.array([[8.0, 1.0, 0.3]])
 
@@ -18,8 +20,10 @@ SPOT = np.array([[8.0, 1.0, 0.3]])
 @pytest.fixture
 def editors(own_map):
     """Two editors, and a proposed line that both have seen."""
-    a, b = Workspace(own_map).annotations, Workspace(own_map).annotations
-    return a, b, max((f for f in a.kept() if f.kind == "line"), key=lambda f: f.shape.length)
+    a = Workspace(own_map).annotations
+    b = Workspace(own_map).annotations
+    lines = [feature for feature in a.kept() if feature.kind == "line"]
+    return a, b, max(lines, key=lambda line: line.shape.length)
 
 
 def beside(line, vertex):
@@ -124,6 +128,15 @@ def test_editors_that_race_lose_nothing(own_map):
     assert len({note.text for note in notes.kept()}) == len(notes.history) == 30
 
 
+def test_an_edit_keeps_a_write_that_left_the_files_stamp_alike(editors, monkeypatch):
+    monkeypatch.setattr(annotations, "file_stamp", lambda _: "as on a file system with a coarse clock")
+    a, b, line = editors
+    assert a[line.id] == b[line.id] == line
+    a.set(line.id, text="A's")
+    b.set(line.id, color="yellow")
+    assert b[line.id] == line.changed(status="accepted", text="A's", color="yellow")
+
+
 def test_the_command_line_lists_undoes_and_redoes_anyones_steps(editors, own_map, capsys):
     a, b, line = editors
 
@@ -164,18 +177,26 @@ def test_each_field_has_the_last_value_that_is_not_undone(tmp_path_factory, shor
     folder = tmp_path_factory.mktemp("map")
     editors = [Workspace(folder, road=short_road).stored for _ in range(3)]
     note = editors[2].add("note", SPOT)
-    edits, done, undone = {}, ([], []), ([], [])
+    edits = {}
+    done = [[], []]
+    undone = [[], []]
     for number, (who, move) in enumerate(moves, 1):
-        if move in ("undo", "redo"):
-            source, target = (done[who], undone[who]) if move == "undo" else (undone[who], done[who])
-            assert bool(getattr(editors[who], move)()) == bool(source)
-            target += [source.pop()] if source else []
+        if move == "undo":
+            assert bool(editors[who].undo()) == bool(done[who])
+            if done[who]:
+                undone[who].append(done[who].pop())
+        elif move == "redo":
+            assert bool(editors[who].redo()) == bool(undone[who])
+            if undone[who]:
+                done[who].append(undone[who].pop())
         else:
             edits[number] = {move: str(number) if move == "text" else float(number)}
             editors[who].set(note.id, **edits[number])
             done[who].append(number)
             undone[who].clear()
-        expected = {name: value for n in sorted(done[0] + done[1]) for name, value in edits[n].items()}
+        expected = {}
+        for in_force in sorted(done[0] + done[1]):
+            expected |= edits[in_force]
         assert editors[2][note.id] == note.changed(**expected)
 
 
@@ -206,6 +227,24 @@ def test_saving_over_a_copy_that_was_edited_apart_keeps_both_sides_work(editors,
     copy.set(note.id, text="the copy's, later")
     Workspace(own_map).save("copy")
     assert copy[note.id].text == "the copy's, later"
+
+
+@pytest.mark.parametrize("left_out", [{"merged_from"}, set()], ids=["named in words only", "named by its field"])
+def test_a_folder_that_was_merged_in_before_is_known_again(left_out, own_map):
+    copy = Workspace(shutil.copytree(own_map, "copy")).stored
+    copy.add("flag", SPOT)
+    note = Workspace(own_map).stored.add("note", SPOT, text="the original's")
+    Workspace(own_map).save("copy")
+
+    step_file = Path("copy/history/000002.json")
+    step = json.loads(step_file.read_text())
+    step_file.write_text(json.dumps({name: step[name] for name in step.keys() - left_out}))
+    assert Workspace("copy").stored.history[-1].merged_from == str(own_map.resolve())
+
+    copy.set(note.id, text="the copy's")
+    Workspace(own_map).save("copy")
+    assert copy[note.id].text == "the copy's"
+    assert len(copy.history) == 3
 
 
 def test_saving_into_a_copy_does_not_accept_what_it_rejected(editors, own_map):

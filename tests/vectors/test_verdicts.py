@@ -32,8 +32,9 @@ def test_a_line_that_touches_stays_whole_in_this_fusion_and_the_next(status, tmp
     notes = annotations_over(tmp_path, MAIN, FORK)
     notes.set(MAIN.id, status=status)
     assert notes[FORK.id] == FORK
-    again, fork = proposal("line", (0, 0.04), (26, 0.04)), proposal("line", (10, 0.04), (20, 1.24))
-    notes.follow(notes.anchors, [again, fork])
+    longer_main = proposal("line", (0, 0.04), (26, 0.04))
+    fork = proposal("line", (10, 0.04), (20, 1.24))
+    notes.follow(notes.anchors, [longer_main, fork])
     rest, whole = (f for f in notes.features.values() if f.status == "proposed")
     assert whole == fork
     assert rest.shape.length == pytest.approx(5.8, abs=0.01)
@@ -59,9 +60,8 @@ def test_a_rejected_line_takes_its_paint_out_of_the_export(own_map):
     def exported_paint():
         export_map(work, "geojson", "a.geojson")
         rows = json.loads((own_map.parent / "a.geojson").read_text())["features"]
-        return shapely.union_all(
-            [shapely.geometry.shape(r["geometry"]) for r in rows if r["properties"]["kind"] == "paint"]
-        )
+        outlines = [shapely.geometry.shape(row["geometry"]) for row in rows if row["properties"]["kind"] == "paint"]
+        return shapely.union_all(outlines)
 
     before = exported_paint()
     assert before.intersection(line.shape).length > 0.8 * line.shape.length
