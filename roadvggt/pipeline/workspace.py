@@ -1,7 +1,9 @@
 """A saved map opened for work: its rasters, its vectors, and what users have done to them."""
 
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from roadvggt.core.errors import RoadError
 from roadvggt.logs.log import Log
@@ -17,15 +19,28 @@ from roadvggt.runtime.context import Runtime
 from roadvggt.vectors.anchors import Anchors
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.corrections import apply_corrections
+from roadvggt.vectors.disputed import find_disputed_spots
 from roadvggt.vectors.extract import extract
+from roadvggt.vectors.feature import Feature
 from roadvggt.vectors.transfer import copy_files, merge_into
 
 
-def _drive_in(folder: Path) -> DriveIdentity | None:
-    return read_consistently(folder, MANIFEST, lambda: read_identity(folder) if (folder / MANIFEST).exists() else None)
+@dataclass
+class _Derived:
+    """What has been worked out from one road, each when it was first asked for. It all goes when that road does."""
+
+    rasters: Rasters | None = None
+    corrections: list[Feature] = field(default_factory=list)
+    """Those that `rasters` has had applied."""
+    proposed_from: Rasters | None = None
+    """The rasters whose proposals the annotations hold."""
+    sources: SourcePhotos | None = None
+    disputed_spots: np.ndarray | None = None
 
 
 class Workspace:
+    """A map folder that is open for annotating, measuring and exporting."""
+
     def __init__(
         self,
         folder: str | Path,
@@ -40,14 +55,15 @@ class Workspace:
         """
         self._log = log
         self.road = road or open_map(folder, runtime=runtime)
-        drive = _drive_in(Path(folder))
+        self._derived = _Derived()
+
+        drive = _read_drive(Path(folder))
         self._had_map = drive is not None
-        self._vouched = drive if drive and drive.compare(self.road.identity) != "different" else None
+        may_be_our_drive = drive is not None and drive.compare(self.road.identity) != "different"
+        self._vouched = drive if may_be_our_drive else None
         """The folder's record of its drive, which the user has tied to `road` and to each that is shown later."""
         self.stored = Annotations(Path(folder), Anchors.of(self.road.survey), self._check_folder)
         """The annotations, with no proposals until `annotations` has been asked for."""
-        self._corrected: tuple[object, Rasters] | None = None
-        self._proposed_from: Rasters | None = None
 
     @property
     def folder(self) -> Path:
@@ -57,9 +73,8 @@ class Workspace:
         """Carry on with another fusion or reconstruction of the same drive."""
         if road is not self.road:
             self.road = road
-            self._corrected = None
+            self._derived = _Derived()
             self.stored.follow(Anchors.of(road.survey), [])
-            self.__dict__.pop("sources", None)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path | None:
         """Write the map with its annotations, their history and its hand-overs to a folder, and carry on there.
@@ -68,30 +83,32 @@ class Workspace:
         if it was annotated this returns where it is kept.
         """
         folder = Path(folder)
-        is_own = folder.resolve() == self.folder.resolve()
-        vouched = self._vouched if is_own else None
+        is_own_folder = folder.resolve() == self.folder.resolve()
+        vouched = self._vouched if is_own_folder else None
         aside = check_destination(folder, self.road.identity, overwrite, vouched=vouched)
         needs_merging = False
 
         def before_publishing(draft: Path) -> SetAside | None:
+            """Check again, as writing takes a while, and add users' work to the draft."""
             nonlocal aside, needs_merging
             aside = check_destination(folder, self.road.identity, overwrite, vouched=vouched)
-            if not is_own:
+            if not is_own_folder:
                 self._check_folder()
-                needs_merging = aside is None and any((folder / name).exists() for name in (ANNOTATIONS, HISTORY))
+                is_annotated = any((folder / name).exists() for name in (ANNOTATIONS, HISTORY))
+                needs_merging = is_annotated and aside is None  # another drive's annotations are set aside
                 copy_files(self.folder, draft, only_handovers=needs_merging)
             return aside
 
         self.road.write(folder, before_publishing)
         if needs_merging:
-            merge_into(Annotations(folder, self.stored.anchors), self.stored)
+            merge_into(target=Annotations(folder, self.stored.anchors), source=self.stored)
         self.stored.move_to(folder)
         self._had_map = True
         return folder / aside.into if aside else None
 
     def is_in_its_folder(self) -> bool:
         """False once the folder has been moved, or given to another drive."""
-        drive = _drive_in(self.folder)
+        drive = _read_drive(self.folder)
         if drive is None:
             return not self._had_map
         return drive == self._vouched or drive.compare(self.road.identity) == "same"
@@ -104,24 +121,48 @@ class Workspace:
     def rasters(self) -> Rasters:
         """With the class corrections applied. Its `surface` has them too."""
         corrections = self.stored.corrections()
-        if self._corrected is None or self._corrected[0] != corrections:
-            self._corrected = (
-                corrections,
-                Rasters(apply_corrections(self.road.surface, corrections), self.road.fusion_settings.deck),
-            )
-        return self._corrected[1]
+        derived = self._derived
+        if derived.rasters is None or derived.corrections != corrections:
+            surface = apply_corrections(self.road.surface, corrections)
+            derived.rasters = Rasters(surface, self.road.fusion_settings.deck)
+            derived.corrections = corrections
+        return derived.rasters
 
     @property
     def annotations(self) -> Annotations:
         """What users have stored, and proposals for the rest."""
-        if (rasters := self.rasters) is not self._proposed_from:
+        rasters = self.rasters
+        if rasters is not self._derived.proposed_from:
             self.stored.follow(self.stored.anchors, extract(rasters))
-            self._proposed_from = rasters
+            self._derived.proposed_from = rasters
         return self.stored
 
-    @cached_property
+    @property
     def sources(self) -> SourcePhotos:
-        log = self._log
-        return SourcePhotos(
-            self.road, log if isinstance(log, Log) else source_log(self.road, Path(log) if log else None)
-        )
+        """The photos that the map was made from. They need its log."""
+        derived = self._derived
+        if derived.sources is None:
+            derived.sources = SourcePhotos(self.road, self._open_log())
+        return derived.sources
+
+    @property
+    def disputed_spots(self) -> np.ndarray:
+        """[N,3] world points on the carriageway where views disagree most, worst first."""
+        derived = self._derived
+        if derived.disputed_spots is None:
+            derived.disputed_spots = self.road.to_world(find_disputed_spots(self.road.surface))
+        return derived.disputed_spots
+
+    def _open_log(self) -> Log:
+        if isinstance(self._log, Log):
+            return self._log
+        return source_log(self.road, Path(self._log) if self._log else None)
+
+
+def _read_drive(folder: Path) -> DriveIdentity | None:
+    """The drive of the map in a folder, or None if there is no map."""
+
+    def read() -> DriveIdentity | None:
+        return read_identity(folder) if (folder / MANIFEST).exists() else None
+
+    return read_consistently(folder, MANIFEST, read)
