@@ -8,14 +8,14 @@ import viser
 
 from roadvggt_view.actions import ActionQueue
 from roadvggt_view.panels.annotate import AnnotatePanel
-from roadvggt_view.panels.compare import Switches, add_comparison, add_pin
+from roadvggt_view.panels.compare import add_camera_switches, add_comparison, add_fine_classes, add_pin
 from roadvggt_view.panels.details import add_details
 from roadvggt_view.panels.drive import DrivePanel
 from roadvggt_view.panels.film import FilmPanel
 from roadvggt_view.panels.fusion import add_fusion
 from roadvggt_view.panels.imports import ImportPanel
-from roadvggt_view.panels.layers import add_layer, add_overlay
-from roadvggt_view.panels.save import add_exports, add_save
+from roadvggt_view.panels.layers import OverlayPanel, add_layer
+from roadvggt_view.panels.save import ExportPanel, SavePanel
 from roadvggt_view.panels.status import add_progress, add_status
 from roadvggt_view.panels.trials import TrialsPanel
 from roadvggt_view.panels.video import VideoPanel
@@ -26,12 +26,15 @@ from roadvggt_view.worker import Worker
 
 _TABS = ("Drive", "Rasters", "Annotate", "Compare", "Film", "Files", "Info")
 # Controls are sorted by these. The scene list, which is made first, has a small number of viser's own.
-_HEAD_ORDER, _MESSAGES_ORDER, _TABS_ORDER = 1e9, 2e9, 3e9
+_HEAD_ORDER = 1e9
+_MESSAGES_ORDER = 2e9
+_TABS_ORDER = 3e9
 _POLL_S = 0.01
+"""How often a scene that is being left looks whether its actions are done."""
 
 
 class Layout:
-    """The tabs. They outlast a scene, so each browser stays on the one that it chose."""
+    """The page's tabs. They outlast a scene, so each browser stays on the one that it chose."""
 
     def __init__(self, server: viser.ViserServer) -> None:
         self.server = server
@@ -40,95 +43,108 @@ class Layout:
 
 
 class OpenScene:
+    """A scene's controls in the page. Closing it has two steps: `leave`, and then the slower `release`."""
+
     def __init__(self, layout: Layout, state: State, worker: Worker) -> None:
         self.state = state
         self.worker = worker
         self._layout = layout
         self._workspace = SceneWorkspace(state, worker.road_at)
-        self._queues: set[ActionQueue] = set()
+        self._action_queues: set[ActionQueue] = set()
         """Of every browser that has been here. One that has gone may still have something to finish."""
         self._sessions: dict[viser.ClientHandle, Session] = {}
+        self._shared_folders: list[viser.GuiFolderHandle] = []
 
         with layout.server.atomic():  # a folder that the page first sees empty may stay folded up
             self._add_shared_controls()
 
-    def _add_shared_controls(self) -> None:
-        state, worker, layout = self.state, self.worker, self._layout
-        gui = layout.server.gui
-        self._folders = [gui.add_folder(None, order=_HEAD_ORDER)]
-        with self._folders[0]:
-            add_status(gui, state)
-            add_fusion(gui, state)
-            add_layer(gui, state)
-            add_progress(gui, state, worker)
-        with self._shared_tab("Drive"):
-            self._drive = DrivePanel(layout.server, state)
-        with self._shared_tab("Rasters"):
-            self._overview = add_overlay(gui, state)
-        with self._shared_tab("Compare"):
-            add_comparison(gui, state)
-            Switches(gui, state)
-            self._scoring = TrialsPanel(gui, state, self._workspace, worker.rasterizer).scoring
-        with self._shared_tab("Info"):
-            add_details(gui, state, worker.rasterizer)
-
-    @contextmanager
-    def _shared_tab(self, name: str) -> Iterator[None]:
-        with self._layout.tabs[name], self._layout.server.gui.add_folder(None) as folder:
-            self._folders.append(folder)
-            yield
-
-    def join(self, client: viser.ClientHandle, browser: Browser) -> None:
-        session = self._sessions[client] = Session(client, browser, self.state, self._workspace, _MESSAGES_ORDER)
-        self.state.set(browsers=len(self._sessions))
-        self._drive.welcome(client)
-        session.on_close(lambda: self._drive.forget(client))
-        self._queues.add(browser.actions)
+    def add_browser(self, client: viser.ClientHandle, browser: Browser) -> None:
+        session = Session(client, browser, self.state, self._workspace, messages_order=_MESSAGES_ORDER)
+        self._sessions[client] = session
+        self.state.set(browser_count=len(self._sessions))
+        self._drive.add_client(client)
+        session.on_close(lambda: self._drive.remove_client(client))
+        self._action_queues.add(browser.actions)
         with client.atomic():
             self._add_own_controls(session)
 
+    def remove_browser(self, client: viser.ClientHandle) -> None:
+        self._sessions.pop(client).close()
+        self.state.set(browser_count=len(self._sessions))
+
+    def leave(self) -> None:
+        """Finish what was pressed in this scene, and take its controls out of the page."""
+        if self._has_actions():
+            self.state.set(notice="This scene closes once what was pressed in it is done.")
+            self._wait_for_actions()
+        for client in list(self._sessions):
+            self.remove_browser(client)
+        self._wait_for_actions()  # closing a session is an action too
+        self.state.stop_watchers()
+        self.worker.stop()
+        self._overlay.close()
+        self._drive.close()
+        for folder in self._shared_folders:
+            folder.remove()
+
+    def release(self) -> None:
+        """Wait for the background work to stop, and let go of the road. What users have made stays in the state."""
+        self.worker.close()
+        self._trials.close()
+        self._workspace.close()
+        self.state.focus = None
+        self.state.set(shown=None, preview=None, pinned=None, comparison="Current", log=None, features=())
+        self.state.set(is_fusing=False, errors={}, notice="")
+
+    def _add_shared_controls(self) -> None:
+        """The controls that show the same values in every browser."""
+        state = self.state
+        gui = self._layout.server.gui
+        with gui.add_folder(None, order=_HEAD_ORDER) as head:
+            self._shared_folders.append(head)
+            add_status(gui, state)
+            add_fusion(gui, state)
+            add_layer(gui, state)
+            add_progress(gui, state, self.worker.inference)
+        with self._shared_tab("Drive"):
+            self._drive = DrivePanel(self._layout.server, state)
+        with self._shared_tab("Rasters"):
+            self._overlay = OverlayPanel(gui, state)
+        with self._shared_tab("Compare"):
+            add_comparison(gui, state)
+            add_fine_classes(gui, state)
+            add_camera_switches(gui, state)
+            self._trials = TrialsPanel(gui, state, self._workspace, self.worker.rasterizer)
+        with self._shared_tab("Info"):
+            add_details(gui, state, self.worker.rasterizer)
+
     def _add_own_controls(self, session: Session) -> None:
+        """The controls that one browser has to itself."""
         tabs = self._layout.tabs
         with tabs["Annotate"]:
             AnnotatePanel(session, self._drive)
         with tabs["Compare"]:
             add_pin(session, self.worker)
         with tabs["Film"]:
-            VideoPanel(session, FilmPanel(session, self._drive))
+            film = FilmPanel(session, self._drive)
+            VideoPanel(session, film)
         with tabs["Files"]:
-            add_save(session)
+            SavePanel(session)
             with session.gui.add_folder("Export"):
-                add_exports(session)
+                ExportPanel(session)
             with session.gui.add_folder("Bring in"):
                 ImportPanel(session)
 
-    def part(self, client: viser.ClientHandle) -> None:
-        self._sessions.pop(client).close()
-        self.state.set(browsers=len(self._sessions))
+    @contextmanager
+    def _shared_tab(self, name: str) -> Iterator[None]:
+        """Controls that are added inside go to this tab, in a folder that is removed with the scene."""
+        with self._layout.tabs[name], self._layout.server.gui.add_folder(None) as folder:
+            self._shared_folders.append(folder)
+            yield
 
-    def leave(self) -> None:
-        """Finish what was pressed in this scene, and take its controls out of the page."""
-        if any(queue.is_busy for queue in self._queues):
-            self.state.set(notice="This scene closes once what was pressed in it is done.")
-            self._wait_for_actions()
-        for client in list(self._sessions):
-            self.part(client)
-        self._wait_for_actions()
-        self.state.stop_watchers()
-        self.worker.stop()
-        self._overview.close()
-        self._drive.close()
-        for folder in self._folders:
-            folder.remove()
+    def _has_actions(self) -> bool:
+        return any(queue.is_busy for queue in self._action_queues)
 
     def _wait_for_actions(self) -> None:
-        while any(queue.is_busy for queue in self._queues):
+        while self._has_actions():
             time.sleep(_POLL_S)
-
-    def release(self) -> None:
-        """Wait for the background work to stop, and let go of the road. What users have made stays in the state."""
-        for part in (self.worker, self._scoring, self._workspace):
-            part.close()
-        self.state.focus = None
-        self.state.set(shown=None, preview=None, pinned=None, comparison="Current", log=None, features=())
-        self.state.set(progress=None, stopped=False, fusing=False, errors={}, notice="")

@@ -1,10 +1,8 @@
 """One scene's annotations and source photos, kept in step with what is shown and with the map's folder."""
 
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from threading import RLock
 from typing import TypeVar
@@ -17,58 +15,50 @@ from roadvggt.pipeline.workspace import Workspace
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.history import steps_in_force
 from roadvggt.vectors.undo import UndoStack
-from roadvggt_view.latest import Latest
+from roadvggt_view.coalescing import CoalescingThread
+from roadvggt_view.file_names import MAP_ENDING, unused_path
 from roadvggt_view.state import State
 
 Result = TypeVar("Result")
+
 _IDLE_S = 0.8
-_POLL_S = 1.0  # for edits by other programs
+"""Features are refreshed once the road has stood this long, so not for each step of a dragged slider."""
+_POLL_S = 1.0
+"""They are also refreshed this often, to show edits by other programs."""
 _RECENT_STEPS = 30
-
-
-def numbered_paths(title: str, ending: str) -> Iterator[Path]:
-    """The names that the viewer suggests for a scene's files, in the working folder."""
-    name = re.sub(r"[^\w-]+", "-", title).strip("-") or "road"
-    return (Path.cwd() / f"{name}{f'-{number}' if number > 1 else ''}{ending}" for number in count(1))
-
-
-def unused_path(title: str, ending: str) -> Path:
-    return next(path for path in numbered_paths(title, ending) if not path.exists())
+"""So many edits are offered for undoing in the list of everyone's steps."""
 
 
 class SceneWorkspace:
+    """The library's `Workspace` for one scene, which it lends to one thread at a time."""
+
     def __init__(self, state: State, road_at: Callable[[FusionSettings], RoadMap]) -> None:
         self._state = state
         self._road_at = road_at
         self._lock = RLock()
         self._work: Workspace | None = None
-        self._nowhere = tempfile.TemporaryDirectory()  # an empty folder, to read from until the map has a home
-        self._wants_vectors = False
-        self._published: object = None
-        self._preparing = Latest(self._prepare, _IDLE_S, every_s=_POLL_S)
-        state.watch(("shown",), self._preparing.request)
+        self._empty_folder = tempfile.TemporaryDirectory()
+        """Stands in for the map's folder until there is one. It is only read."""
+        self._wants_proposals = False
+        self._published_features: object = None
+        """Compared by identity, to tell whether anything has changed."""
+        self._refresh_thread = CoalescingThread(self._refresh_features, idle_s=_IDLE_S, every_s=_POLL_S)
+        state.watch(("shown",), self._refresh_thread.request)
 
-    def want_vectors(self) -> None:
-        """Have the proposals ready before they are asked for."""
-        self._wants_vectors = True
-        self._preparing.request()
+    def request_proposals(self) -> None:
+        """From now on, find the proposed vectors of each road in the background."""
+        self._wants_proposals = True
+        self._refresh_thread.request()
 
     @contextmanager
     def working(self, settings: FusionSettings | None = None) -> Iterator[Workspace]:
         """The workspace, for one thread at a time: on the road that is shown, or on its fusion at these settings."""
-        road = self._road_at(settings) if settings else None
+        road = self._road_at(settings) if settings else None  # this may wait, so it comes before the lock
         with self._lock:
-            road = road or self._state.road().road
-            now = self._state.now
-            self._work = self._work or Workspace(now.home or Path(self._nowhere.name), now.log, road)
-            if now.home and not self._work.is_in_its_folder():
-                self._work = Workspace(self._nowhere.name, now.log, road)
-                notice = (
-                    f"{now.home} was moved or replaced, with its annotations. Your next change starts a new folder."
-                )
-                self._state.set(home=None, notice=notice)
-            self._work.show(road)
-            yield self._work
+            road = road or self._state.finished().road
+            work = self._current_workspace(road)
+            work.show(road)
+            yield work
 
     def sources(self) -> SourcePhotos:
         if self._state.now.log is None:
@@ -76,22 +66,23 @@ class SceneWorkspace:
         with self.working() as work:
             return work.sources
 
-    def save(self, folder: Path, settings: FusionSettings, overwrite: bool = False) -> Path | None:
-        """As `Workspace.save`."""
+    def save(self, folder: Path, settings: FusionSettings, *, overwrite: bool) -> Path | None:
+        """Save the map at these settings, and annotate there from now on. Returns what `Workspace.save` does."""
         with self.working(settings) as work:
             kept_in = work.save(folder, overwrite=overwrite)
-            self._state.set(home=folder, notice="")
+            self._state.set(map_folder=folder, notice="")
             return kept_in
 
-    def give_a_home(self, work: Workspace) -> None:
+    def ensure_map_folder(self, work: Workspace) -> None:
         """Annotations and hand-overs live in a map folder, so a road that has none is saved to a new one."""
-        if self._state.now.home is None:
-            work.save(unused_path(self._state.now.title, "-map"))
-            self._state.set(home=work.folder, notice="")
+        if self._state.now.map_folder is None:
+            work.save(unused_path(self._state.now.title, MAP_ENDING))
+            self._state.set(map_folder=work.folder, notice="")
 
     def edit(self, change: Callable[[Workspace], Result], undo_stack: UndoStack) -> Result:
+        """Change the annotations as a step of this undo stack, and show the result."""
         with self.working() as work:
-            self.give_a_home(work)
+            self.ensure_map_folder(work)
             work.stored.undo_stack = undo_stack
             try:
                 return change(work)
@@ -99,22 +90,35 @@ class SceneWorkspace:
                 self.publish(work.annotations)
 
     def publish(self, annotations: Annotations) -> None:
-        """Show the features as they are now. Call it while `working`."""
+        """Put the features, as they are now, in the state. Call it while `working`."""
         features = annotations.features
-        if features is not self._published:
-            self._published = features
-            recent = steps_in_force(annotations.history)[-_RECENT_STEPS:]
-            self._state.set(
-                features=tuple(features.values()),
-                corrections=tuple(annotations.corrections()),
-                recent_steps={step.number: step.description for step in reversed(recent)},
-            )
-
-    def _prepare(self) -> None:
-        if self._state.now.is_final:
-            with self._state.reporting("Finding vectors"), self.working() as work:
-                self.publish(work.annotations if self._wants_vectors else work.stored)
+        if features is self._published_features:
+            return
+        self._published_features = features
+        recent_steps = steps_in_force(annotations.history)[-_RECENT_STEPS:]
+        self._state.set(
+            features=tuple(features.values()),
+            corrections=tuple(annotations.corrections()),
+            recent_steps={step.number: step.description for step in reversed(recent_steps)},
+        )
 
     def close(self) -> None:
-        self._preparing.close()
-        self._nowhere.cleanup()
+        self._refresh_thread.close()
+        self._empty_folder.cleanup()
+
+    def _current_workspace(self, road: RoadMap) -> Workspace:
+        """It is made on first use, and again without a folder if the map's folder has gone."""
+        now = self._state.now
+        no_folder = Path(self._empty_folder.name)
+        if self._work is None:
+            self._work = Workspace(now.map_folder or no_folder, now.log, road)
+        if now.map_folder and not self._work.is_in_its_folder():
+            self._work = Workspace(no_folder, now.log, road)
+            problem = f"{now.map_folder} was moved or replaced, with its annotations."
+            self._state.set(map_folder=None, notice=f"{problem} Your next change starts a new folder.")
+        return self._work
+
+    def _refresh_features(self) -> None:
+        if self._state.now.is_final:
+            with self._state.reporting_errors("Finding vectors"), self.working() as work:
+                self.publish(work.annotations if self._wants_proposals else work.stored)

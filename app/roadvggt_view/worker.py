@@ -1,242 +1,244 @@
-"""One scene's inference and fusion, each in its own background thread."""
+"""One scene's background work: it keeps the shown road in step with the predictions and the wanted settings."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Event, Lock
-from typing import NamedTuple
-
-import numpy as np
+from functools import partial
+from threading import Lock
 
 from roadvggt.core.errors import CancelledError, RoadError
 from roadvggt.core.settings import FusionSettings, PredictionSettings
 from roadvggt.evaluate.trials import with_protection_shown
 from roadvggt.fusion.finishing import dense_surface
 from roadvggt.fusion.surface import Surface
-from roadvggt.logs.log import Log
 from roadvggt.maps.road import RoadMap
-from roadvggt.pipeline.reconstruction import Reconstruction, predict
+from roadvggt.pipeline import preview
+from roadvggt.pipeline.reconstruction import Reconstruction
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.detail import EVERYWHERE_M
 from roadvggt.render.painter import Painter
 from roadvggt.runtime.context import Runtime
-from roadvggt.runtime.device import CPU
-from roadvggt.runtime.progress import Progress
 from roadvggt.vectors.corrections import apply_corrections
-from roadvggt_view.latest import Latest
-from roadvggt_view.state import Display, Shown, Snapshot, State
+from roadvggt_view.coalescing import CoalescingThread
+from roadvggt_view.inference import InferenceRunner, LogSource, Predictions
+from roadvggt_view.snapshot import Display, Inference, ShownRoad, Snapshot
+from roadvggt_view.state import State
 
-LogSource = Callable[[Progress], Log]
-Tick = Callable[[], None]
-_DENSE_LIMIT, _PREVIEW_LIMIT = 3_000_000, 4_000_000
-_PREVIEW_S = 0.35  # the preview has the cores to itself for this long
-_FIRST_REACH_M, _FIRST_PICTURE_S = 60.0, 0.6
-_GROWTH_SHARE = 0.25  # of the time that may go to fusing a map that is still growing
+_Tick = Callable[[], None]
+"""Called often during long work. It raises `CancelledError` to stop that work."""
+
+_PREVIEW_PAUSE_S = 0.35
+"""After each preview, rendering it has the cores to itself for this long."""
+_FIRST_REACH_M = 60.0
+"""A saved map is drawn only this far at first, since the distance needs coarser levels that take time to make."""
+_FIRST_PICTURE_S = 0.6
+"""Making those levels waits this long, so that the first picture has the cores to itself."""
+_GROWTH_SHARE = 0.25
+"""Of the time, this much may go to fusing a map that is still growing. The rest is left to inference."""
 _POLL_S = 0.05
-
-
-class _Predictions(NamedTuple):
-    dense: Reconstruction
-    final: bool
-
-
-def _preview_limits(dense: Reconstruction, now: Snapshot) -> list[int]:
-    """How many dense Gaussians each preview takes, in widening circles. There are none where the whole is quick."""
-    if now.display != "Fused" or (now.shown and now.wanted == now.shown.road.fusion_settings):
-        return []
-    total, first = len(dense.prediction.dense), _PREVIEW_LIMIT * min(1, now.wanted.resolution / 0.05)
-    return [int(limit) for limit in (min(first, total / 3), 5 * first, 25 * first) if first / 3 < limit <= total / 3]
+"""How often an action that waits for predictions looks for them."""
 
 
 class Worker:
+    """Fuses a scene's predictions in the background, and puts the result in the state as the shown road.
+
+    Inference has a thread of its own; see `Inference` for its states. Each run of the fusion thread takes the newest
+    predictions and settings, shows previews in widening circles, and then shows the whole. A run that gives way to
+    newer settings leaves `is_fusing` and its preview to the run that follows.
+    """
+
     def __init__(
         self,
         state: State,
-        settings: PredictionSettings,
+        *,
         source: LogSource | None,
+        settings: PredictionSettings,
         rasterizer: Rasterizer,
         runtime: Runtime,
     ) -> None:
-        self._runtime = runtime
         self.rasterizer = rasterizer
         self._state = state
-        self._settings = settings
-        self._source = source
-        self._predictions: _Predictions | None = None
-        self._cancel = Event()
-        self._stopping = False
-        self._next_growth = 0.0
-        self._fusing = Lock()
+        self._runtime = runtime
+        self._next_growth_at_s = 0.0
+        """Until then, a provisional result is not worth a fusion."""
+        self._whole_fusion_lock = Lock()
         self._last_fused: RoadMap | None = None
         """Of the final predictions. Saving and showing both ask for it."""
-        self._inference = Latest(self._infer)
-        self._fusion = Latest(self._fuse)
-        self._levels = Latest(self._complete_view, _FIRST_PICTURE_S)
-        state.watch(("wanted", "display", "corrections"), self._fuse_again)
-        state.watch(("frame",), lambda now: self._fusion.request() if now.display == "Dense" else None)
+        self._fusion_thread = CoalescingThread(self._run_fusion)
+        self._levels_thread = CoalescingThread(self._prepare_levels, idle_s=_FIRST_PICTURE_S)
+        self.inference = InferenceRunner(
+            state,
+            source=source,
+            settings=settings,
+            runtime=runtime,
+            on_growth=self._on_growth,
+            on_end=self._fusion_thread.request,
+        )
+        state.watch(("wanted", "display", "corrections"), self._on_settings)
+        state.watch(("frame",), self._on_frame)
 
-    def start(self) -> None:
-        """Reconstruct the log, or carry on with it."""
-        with self._state.lock:
-            if self._state.now.progress is None and not self._stopping:
-                self._cancel.clear()
-                self._state.set(progress=("Opening the log", 0, 1), stopped=False)
-                self._state.set_item("errors", "Inference", None)
-                self._inference.request()
-
-    def show(self, road: RoadMap) -> None:
+    def show_saved(self, road: RoadMap) -> None:
         """Show a saved map. Its predictions are fetched or rebuilt when the user first asks for another fusion."""
-        self._state.set(shown=self._shown(road, road.surface, final=True), reach_m=_FIRST_REACH_M)
-        self._levels.request()
+        self._state.set(shown=self._for_showing(road, road.surface, is_final=True), reach_m=_FIRST_REACH_M)
+        self._levels_thread.request()
 
     def road_at(self, settings: FusionSettings) -> RoadMap:
         """The finished road at these settings. If it is not the one that is shown, this waits for it."""
         while True:
-            now = self._state.now
-            shown = self._state.road().road
-            if shown.fusion_settings == settings:
-                return shown
-            if self._predictions and self._predictions.final:
-                return self._fused(self._predictions, settings, lambda: None)
-            if now.progress is None:
+            inference = self._state.now.inference  # read first: it ends only after its predictions are there
+            road = self._state.finished().road
+            if road.fusion_settings == settings:
+                return road
+            predictions = self.inference.predictions
+            if predictions and predictions.is_final:
+                return self._fuse_whole(predictions, settings, tick=lambda: None)
+            if not inference.is_under_way:
                 raise RoadError("Inference was stopped before the map could be fused at these settings.")
             time.sleep(_POLL_S)  # a saved map's predictions are being rebuilt
 
-    def shown_at(self, settings: FusionSettings) -> Shown:
-        road, shown = self.road_at(settings), self._state.road()
+    def shown_at(self, settings: FusionSettings) -> ShownRoad:
+        """As `road_at`, ready to be rendered."""
+        road = self.road_at(settings)
+        shown = self._state.finished()
         if shown.road is road:
             return shown
-        return self._shown(road, apply_corrections(road.surface, self._state.now.corrections), final=True)
-
-    def cancel(self) -> None:
-        """Stop inference."""
-        self._cancel.set()
+        surface = apply_corrections(road.surface, self._state.now.corrections)
+        return self._for_showing(road, surface, is_final=True)
 
     def stop(self) -> None:
-        """Stop all work soon, for good."""
-        self._stopping = True
-        self.cancel()
+        """Have all work stop soon, for good."""
+        self.inference.stop()
 
     def close(self) -> None:
-        self.stop()
-        for thread in (self._inference, self._fusion, self._levels):
-            thread.close()
+        """Stop, and wait for the threads."""
+        self.inference.close()
+        self._fusion_thread.close()
+        self._levels_thread.close()
 
-    def _raise_if_stopping(self) -> None:
-        if self._stopping:
-            raise CancelledError
+    # What asks for a fusion
 
-    def _complete_view(self) -> None:
-        with self._state.reporting("Preparing the view"), suppress(CancelledError):
-            if shown := self._state.now.shown:
-                shown.painter.pyramid.prepare(self._raise_if_stopping)
-        self._state.set(reach_m=EVERYWHERE_M)
+    def _on_settings(self, now: Snapshot) -> None:
+        needs_predictions = now.shown is not None and (now.display == "Dense" or not now.shows_wanted)
+        if needs_predictions and self.inference.predictions is None:
+            self.inference.start()
+        self._fusion_thread.request()
 
-    def _shown(self, road: RoadMap, surface: Surface, final: bool, display: Display = "Fused") -> Shown:
-        return Shown(road, Painter(surface, road.fusion_settings.deck, self.rasterizer), final, display)
+    def _on_frame(self, now: Snapshot) -> None:
+        if now.display == "Dense":
+            self._fusion_thread.request()
 
-    def _fuse_again(self, now: Snapshot) -> None:
-        needs_dense = now.shown is not None and (now.wanted != now.shown.road.fusion_settings or now.display == "Dense")
-        if needs_dense and self._predictions is None and self._source is not None:
-            self.start()
-        self._fusion.request()
+    def _on_growth(self) -> None:
+        if time.monotonic() > self._next_growth_at_s:
+            self._fusion_thread.request()
 
-    def _infer(self) -> None:
-        assert self._source is not None
+    # The fusion thread
 
-        def progress(stage: str, done: int, total: int) -> None:
-            if self._cancel.is_set():
-                raise CancelledError
-            self._state.set(progress=(stage, done, total))
-
-        def offer(dense: Reconstruction, final: bool = False) -> None:
-            self._predictions = _Predictions(dense, final)
-            if final or time.monotonic() > self._next_growth:
-                self._fusion.request()
-
-        finished = False
-        with self._state.reporting("Inference"):
-            try:
-                log = self._source(progress)
-                self._state.set(log=log)
-                offer(
-                    predict(
-                        log,
-                        self._settings,
-                        self._runtime.for_job(progress),
-                        None if self._state.now.is_final else offer,
-                    ),
-                    True,
-                )
-                finished = True
-            except CancelledError:
-                self._fusion.request()
-        self._state.set(progress=None, stopped=not finished)
-
-    def _fused(self, predictions: _Predictions, settings: FusionSettings, tick: Tick) -> RoadMap:
-        with self._fusing:
-            if self._last_fused and self._last_fused.fusion_settings == settings:
-                return self._last_fused
-            road = predictions.dense.fuse(settings, tick)
-            self._last_fused = road if predictions.final else None
-            return road
-
-    def _fuse(self) -> None:
-        predictions, now = self._predictions, self._state.now
-        if self._stopping or not (predictions or now.shown):
+    def _run_fusion(self) -> None:
+        predictions = self.inference.predictions
+        now = self._state.now
+        if now.inference is Inference.CLOSED or not (predictions or now.shown):
             return
-        started = time.monotonic()
-        limits = _preview_limits(predictions.dense, now) if predictions else []
-
-        def tick() -> None:
-            self._raise_if_stopping()
-            # Without previews, a dragged slider would show nothing if each fusion gave way to the next.
-            newest = self._state.now
-            if predictions and newest.wanted != now.wanted and (limits or _preview_limits(predictions.dense, newest)):
-                raise CancelledError
-
-        with self._state.reporting("Fusion"):
-            self._state.set(fusing=True)
+        started_at_s = time.monotonic()
+        with self._state.reporting_errors("Fusion"):
+            self._state.set(is_fusing=True)
             try:
-                for limit in limits:
-                    assert predictions is not None
-                    self._preview(predictions.dense, now, limit, tick if limit > limits[0] else self._raise_if_stopping)
-                    if self._fusion.superseded(_PREVIEW_S):
-                        return  # a dragged slider gets previews alone
-                shown = self._next(predictions, now, tick)
-                if shown and limits:  # the preview stays until any view of the whole is quick
-                    shown.painter.pyramid.prepare(tick)
+                self._update_shown(predictions, now)
             except CancelledError:
                 return
-            if shown:
-                self._state.set(shown=shown, preview=None)
-        self._state.set(fusing=False, preview=None)
-        self._next_growth = started + (time.monotonic() - started) / _GROWTH_SHARE
+        self._state.set(is_fusing=False, preview=None)
+        duration_s = time.monotonic() - started_at_s
+        self._next_growth_at_s = started_at_s + duration_s / _GROWTH_SHARE
 
-    def _preview(self, dense: Reconstruction, now: Snapshot, limit: int, tick: Tick) -> None:
-        """Show a new setting where the user is looking, in a time that does not depend on the drive's length."""
+    def _update_shown(self, predictions: Predictions | None, now: Snapshot) -> None:
+        """Show what this snapshot asks for. Raises `CancelledError` to give way to a newer request."""
+        tick = partial(self._raise_if_outdated, predictions, now)
+        circle_sizes = _circle_sizes(predictions, now)
+        if predictions:
+            self._show_previews(predictions.reconstruction, now, circle_sizes, tick)
+        shown = self._next_shown(predictions, now, tick)
+        if shown is None:
+            return
+        if circle_sizes:  # the preview stays until any view of the whole is quick
+            shown.painter.pyramid.prepare(tick)
+        self._state.set(shown=shown, preview=None)
+
+    def _show_previews(self, reconstruction: Reconstruction, now: Snapshot, sizes: list[int], tick: _Tick) -> None:
+        for number, size in enumerate(sizes):
+            # The first circle is always finished, so that a dragged slider shows something.
+            circle_tick = self._raise_if_closed if number == 0 else tick
+            self._show_circle(reconstruction, now, size, circle_tick)
+            if self._fusion_thread.wait_for_request(_PREVIEW_PAUSE_S):
+                raise CancelledError
+
+    def _show_circle(self, reconstruction: Reconstruction, now: Snapshot, size: int, tick: _Tick) -> None:
+        focus = self._state.focus
         if now.shown is None:  # a drive from the cache: its start comes first
-            start = (np.array(dense.prediction.survey.trajectory[0]) @ (12, 0, 0, 1))[:3]
-            road = dense.near(start - dense.prediction.dense.origin, limit)[0].fuse(now.wanted, tick, CPU)
-            self._state.set(shown=self._shown(road, road.surface, final=False))
-        elif (focus := self._state.focus) is not None:
-            part, radius = dense.near(focus, limit)
-            surface = apply_corrections(part.fuse(now.wanted, tick, CPU).surface, now.corrections)
-            self._state.set(preview=now.shown.painter.patched(surface, focus, radius))
+            circle = preview.fuse_circle(reconstruction, preview.first_centre(reconstruction), size, now.wanted, tick)
+            self._state.set(shown=self._for_showing(circle.road, circle.road.surface, is_final=False))
+        elif focus is not None:
+            circle = preview.fuse_circle(reconstruction, focus, size, now.wanted, tick)
+            surface = apply_corrections(circle.road.surface, now.corrections)
+            self._state.set(preview=now.shown.painter.patched(surface, focus, circle.radius_m))
 
-    def _next(self, predictions: _Predictions | None, now: Snapshot, tick: Tick) -> Shown | None:
-        """What to show, or None if that is what is shown."""
-        if now.shown and (not predictions or (now.shown.final and now.shown.road.fusion_settings == now.wanted)):
-            road, final = now.shown.road, now.shown.final
+    def _next_shown(self, predictions: Predictions | None, now: Snapshot, tick: _Tick) -> ShownRoad | None:
+        """The whole road in its display, or None if that is what is shown."""
+        if predictions and not (now.is_final and now.shows_wanted):
+            road = self._fuse_whole(predictions, now.wanted, tick)
+            is_final = predictions.is_final
         else:
-            assert predictions is not None
-            road, final = self._fused(predictions, now.wanted, tick), predictions.final
+            assert now.shown is not None
+            road = now.shown.road
+            is_final = now.shown.is_final
+
         if now.display == "Dense" and predictions:
-            ahead = road.local_trajectory()[min(now.frame, len(road.survey.trajectory) - 1)] @ (8, 0, 0, 1)
-            near, _ = predictions.dense.dense(now.wanted.cameras_off).near(ahead, _DENSE_LIMIT)
-            return self._shown(road, dense_surface(near, self._runtime), final, "Dense")
+            dense = preview.dense_ahead(predictions.reconstruction, now.frame, now.wanted.cameras_off)
+            return self._for_showing(road, dense_surface(dense, self._runtime), is_final=is_final, display="Dense")
         surface = apply_corrections(road.surface, now.corrections)
         if now.display == "Protected cells":
-            return self._shown(road, with_protection_shown(surface, road.fusion_settings), final, now.display)
-        is_shown = now.shown is not None and now.shown.painter.rasters.surface is surface
-        return None if is_shown else self._shown(road, surface, final)
+            marked = with_protection_shown(surface, road.fusion_settings)
+            return self._for_showing(road, marked, is_final=is_final, display="Protected cells")
+        if now.shown and now.shown.painter.rasters.surface is surface:
+            return None
+        return self._for_showing(road, surface, is_final=is_final)
+
+    def _raise_if_outdated(self, predictions: Predictions | None, started_with: Snapshot) -> None:
+        self._raise_if_closed()
+        newest = self._state.now
+        if newest.wanted == started_with.wanted:
+            return
+        # Without previews, a dragged slider would show nothing if each fusion gave way to the next.
+        if _circle_sizes(predictions, started_with) or _circle_sizes(predictions, newest):
+            raise CancelledError
+
+    # Any thread
+
+    def _fuse_whole(self, predictions: Predictions, settings: FusionSettings, tick: _Tick) -> RoadMap:
+        with self._whole_fusion_lock:
+            if self._last_fused and self._last_fused.fusion_settings == settings:
+                return self._last_fused
+            road = predictions.reconstruction.fuse(settings, tick)
+            self._last_fused = road if predictions.is_final else None
+            return road
+
+    def _for_showing(self, road: RoadMap, surface: Surface, *, is_final: bool, display: Display = "Fused") -> ShownRoad:
+        painter = Painter(surface, road.fusion_settings.deck, self.rasterizer)
+        return ShownRoad(road=road, painter=painter, is_final=is_final, display=display)
+
+    def _prepare_levels(self) -> None:
+        """Make a saved map's coarser levels of detail, and then show it to any distance."""
+        with self._state.reporting_errors("Preparing the view"), suppress(CancelledError):
+            if shown := self._state.now.shown:
+                shown.painter.pyramid.prepare(self._raise_if_closed)
+        self._state.set(reach_m=EVERYWHERE_M)
+
+    def _raise_if_closed(self) -> None:
+        if self._state.now.inference is Inference.CLOSED:
+            raise CancelledError
+
+
+def _circle_sizes(predictions: Predictions | None, now: Snapshot) -> list[int]:
+    """Of the previews that this snapshot calls for. Only new settings of the plain display get any."""
+    if predictions is None or now.display != "Fused" or now.shows_wanted:
+        return []
+    dense_count = len(predictions.reconstruction.prediction.dense)
+    return preview.circle_sizes(dense_count, now.wanted.resolution)

@@ -1,96 +1,133 @@
-"""Moving along the drive."""
+"""The Drive tab: moving along the drive, and the standard views of it."""
 
+from typing import Literal, get_args
+
+import numpy as np
 import viser
 
+from roadvggt.core.poses import transform
 from roadvggt.maps import viewpoints
+from roadvggt.maps.road import RoadMap
 from roadvggt.maps.viewpoints import Viewpoint
 from roadvggt_view.actions import at_once
-from roadvggt_view.scene import Markers, look, set_map_controls
-from roadvggt_view.state import Snapshot, State
+from roadvggt_view.drawing import DriveMarkers
+from roadvggt_view.navigation import move_camera, set_map_controls
+from roadvggt_view.snapshot import Snapshot
+from roadvggt_view.state import State
 
-_VIEWS = ("Chase", "Driver", "Top", "Map")
+ViewMode = Literal["Chase", "Driver", "Top", "Map"]
+
 _MAP_SPAN_M = 30.0
+"""The map view starts with this much ground from top to bottom."""
+_MAP_CENTRE_IN_EGO = np.array([[10.0, 0, 0]])
+"""[1,3] metres. The map view is centred ahead of the car, on the road that its front camera sees."""
 
 
 class DrivePanel:
+    """The shared frame slider and view buttons. Other panels move a browser's camera through `move_to`."""
+
     def __init__(self, server: viser.ViserServer, state: State) -> None:
-        self._server, self._state, self._markers = server, state, Markers(server.scene)
-        self._views: dict[int, str] = {}
-        """Each client's last choice."""
-        self._framed = False
-        buttons = server.gui.add_button_group(
-            "View", _VIEWS, hint="In Map, north is up, a drag pans and the wheel zooms."
+        self._server = server
+        self._state = state
+        self._markers = DriveMarkers(server.scene)
+        self._modes: dict[int, ViewMode] = {}
+        """Each client's last choice, by its id."""
+        self._had_road = False
+
+        gui = server.gui
+        self._mode_buttons = gui.add_button_group(
+            "View", get_args(ViewMode), hint="In Map, north is up, a drag pans and the wheel zooms."
         )
-        self._frame = server.gui.add_slider("Frame", 0, 1, 1, 0, hint="Moves the cameras, and any view but Top.")
-        self._show = server.gui.add_checkbox("Path and cameras", True)
+        self._frame = gui.add_slider(
+            "Frame", min=0, max=1, step=1, initial_value=0, hint="Moves the cameras, and any view but Top."
+        )
+        self._shows_markers = gui.add_checkbox("Path and cameras", True)
 
-        @buttons.on_click
-        async def _(event: viser.GuiEvent) -> None:
-            if event.client:
-                self._look(event.client, buttons.value)
-
-        @self._frame.on_update
-        async def _(event: viser.GuiEvent) -> None:
-            if event.client is None:
-                return
-            state.set(frame=int(self._frame.value))
-            self._draw_cameras()
-            if (view := self._views.get(event.client.client_id, "Top")) != "Top":
-                self._look(event.client, view)
-
-        self._show.on_update(at_once(self._draw_cameras))
+        self._mode_buttons.on_click(self._on_mode)
+        self._frame.on_update(self._on_frame)
+        self._shows_markers.on_update(at_once(self._draw_cameras))
         state.watch(("shown",), self._redraw)
 
-    def welcome(self, client: viser.ClientHandle) -> None:
-        self._look(client, "Chase")
+    def add_client(self, client: viser.ClientHandle) -> None:
+        self._show_view(client, "Chase")
 
-    def forget(self, client: viser.ClientHandle) -> None:
+    def remove_client(self, client: viser.ClientHandle) -> None:
         with self._state.lock:
-            self._views.pop(client.client_id, None)
-            self._state.set(map_views=self._state.now.map_views - {client.client_id})
-            self._draw_cameras()
+            self._modes.pop(client.client_id, None)
+            self._publish_modes()
+
+    def move_to(
+        self,
+        client: viser.ClientHandle,
+        viewpoint: Viewpoint,
+        mode: ViewMode,
+        vertical_fov: float = viewpoints.FIELD_OF_VIEW,
+    ) -> None:
+        """Move a client's camera to a local viewpoint. `mode` says which kind of view it is then in."""
+        with self._state.lock:
+            if self._modes.get(client.client_id) != mode:
+                self._modes[client.client_id] = mode
+                set_map_controls(client, mode == "Map")
+                self._publish_modes()
+        move_camera(client, viewpoint, vertical_fov)
 
     def close(self) -> None:
         self._markers.root.remove()
 
-    def _look(self, client: viser.ClientHandle, view: str) -> None:
-        if shown := self._state.now.shown:
-            poses = shown.road.local_trajectory()
-            here = poses[min(self._frame.value, len(poses) - 1)]
-            choices = {
-                "Chase": viewpoints.chase(here),
-                "Driver": viewpoints.driver(here),
-                "Top": viewpoints.top(poses, client.camera.aspect),
-                "Map": viewpoints.above((here @ (10, 0, 0, 1))[:3], _MAP_SPAN_M),
-            }
-            self.go(client, choices[view], view)
+    async def _on_mode(self, event: viser.GuiEvent) -> None:
+        if event.client:
+            self._show_view(event.client, self._mode_buttons.value)  # type: ignore[arg-type]
 
-    def go(
-        self, client: viser.ClientHandle, viewpoint: Viewpoint, view: str, fov: float = viewpoints.FIELD_OF_VIEW
-    ) -> None:
-        """Move a client's camera. `view` says which kind of view it is then in."""
-        with self._state.lock:
-            if self._views.get(client.client_id) != view:
-                self._views[client.client_id] = view
-                set_map_controls(client, view == "Map")
-                self._state.set(map_views=frozenset(i for i, own in self._views.items() if own == "Map"))
-                self._draw_cameras()
-        look(client, viewpoint, fov)
+    async def _on_frame(self, event: viser.GuiEvent) -> None:
+        if event.client is None:  # the server has set it
+            return
+        self._state.set(frame=int(self._frame.value))
+        self._draw_cameras()
+        mode = self._modes.get(event.client.client_id)
+        if mode is not None and mode != "Top":
+            self._show_view(event.client, mode)
+
+    def _show_view(self, client: viser.ClientHandle, mode: ViewMode) -> None:
+        if shown := self._state.now.shown:
+            viewpoint = _standard_viewpoint(shown.road, self._frame.value, mode, client.camera.aspect)
+            self.move_to(client, viewpoint, mode)
+
+    def _publish_modes(self) -> None:
+        map_views = frozenset(client_id for client_id, mode in self._modes.items() if mode == "Map")
+        self._state.set(map_views=map_views)
+        self._draw_cameras()
 
     def _draw_cameras(self) -> None:
         with self._state.lock:
             shown = self._state.now.shown
-            self._markers.root.visible = self._show.value and shown is not None
-            if shown:  # from the driver's seat the cameras would fill the picture
-                self._markers.draw_cameras(shown.road, -1 if "Driver" in self._views.values() else self._frame.value)
+            self._markers.root.visible = self._shows_markers.value and shown is not None
+            if shown:
+                # From the driver's seat the cameras would fill the picture.
+                frame = None if "Driver" in self._modes.values() else self._frame.value
+                self._markers.draw_cameras(shown.road, frame)
 
     def _redraw(self, now: Snapshot) -> None:
         if now.shown:
-            self._markers.draw_path(now.shown.road)
-            self._frame.max = max(len(now.shown.road.survey.trajectory) - 1, 1)
-            if not self._framed:
+            road = now.shown.road
+            self._markers.draw_path(road)
+            last_frame = len(road.survey.trajectory) - 1
+            self._frame.max = max(last_frame, 1)  # a slider needs some range
+            if not self._had_road:
                 self._frame.value = min(now.frame, int(self._frame.max))
                 for client in self._server.get_clients().values():
-                    self._look(client, "Chase")
-        self._framed = now.shown is not None
+                    self._show_view(client, "Chase")
+        self._had_road = now.shown is not None
         self._draw_cameras()
+
+
+def _standard_viewpoint(road: RoadMap, frame: int, mode: ViewMode, aspect: float) -> Viewpoint:
+    trajectory = road.local_trajectory()
+    if mode == "Top":
+        return viewpoints.top(trajectory, aspect)
+    local_from_ego = trajectory[min(frame, len(trajectory) - 1)]
+    if mode == "Chase":
+        return viewpoints.chase(local_from_ego)
+    if mode == "Driver":
+        return viewpoints.driver(local_from_ego)
+    centre = transform(local_from_ego, _MAP_CENTRE_IN_EGO)[0]
+    return viewpoints.above(centre, _MAP_SPAN_M)

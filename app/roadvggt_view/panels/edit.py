@@ -1,146 +1,186 @@
-"""Selecting and changing features."""
+"""The Edit tool: selecting features, and changing their status, shape and attributes."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from roadvggt.core.errors import RoadError
+from roadvggt.maps.road import RoadMap
 from roadvggt.pipeline.workspace import Workspace
 from roadvggt.vectors.claims import is_same_thing
-from roadvggt.vectors.feature import AREAS, Feature
+from roadvggt.vectors.feature import Feature
 from roadvggt.vectors.lines import find_vertex
+from roadvggt_view.drawing import crosses
 from roadvggt_view.panels import text
 from roadvggt_view.panels.attributes import AttributeForm
-from roadvggt_view.scene import crosses, draw_lines
-from roadvggt_view.session import OWN_NODES, Session
+from roadvggt_view.panels.features import local_outline
+from roadvggt_view.session import Session
 
-_PROMPTS = {
+_OPERATION_PROMPTS = {
     "Move vertex": "Click the vertex to move.",
     "Split": "Click where to split.",
     "Join": "Click the line to join.",
 }
-_STATUSES = {"Accept": "accepted", "Reject": "rejected", "Delete": "deleted"}
+_STATUS_OF_BUTTON = {"Accept": "accepted", "Reject": "rejected", "Delete": "deleted"}
 _REACH_M = 0.8
+"""A click finds a feature this far away: enough to hit a thin line, and well under a lane's width."""
 _COLOR = (255, 40, 200)
+_LINE_PX = 3
+_VERTEX_CROSS_M = 0.08
+_PICKED_CROSS_M = 0.3
 
 
-def outline(feature: Feature) -> np.ndarray:
-    return np.array(feature.points + feature.points[:1] * (feature.kind in AREAS))
+class _PickedVertex(NamedTuple):
+    feature: Feature
+    """As it was when picked. Someone else may change it before the vertex is put down."""
+    number: int
 
 
 class EditTool:
+    """A click selects a feature, or carries on the operation that was begun on the selected one."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._state = session.state
-        self._under_way = session.under_way
-        self._pending: str | None = None
-        """The operation that the next click goes to."""
-        self._picked: tuple[Feature, int] | None = None
-        """The vertex to move, and its feature as it was then."""
-        gui, action = session.gui, session.action
-        self._about = gui.add_html("")
-        verdict = gui.add_button_group("Verdict", tuple(_STATUSES))
-        operation = gui.add_button_group("Shape", tuple(_PROMPTS))
+        self._in_progress = session.in_progress
+        self._operation: str | None = None
+        """The one that the next click goes to."""
+        self._picked: _PickedVertex | None = None
+
+        gui = session.gui
+        self._description = gui.add_html("")
+        status = gui.add_button_group("Verdict", tuple(_STATUS_OF_BUTTON))
+        operation = gui.add_button_group("Shape", tuple(_OPERATION_PROMPTS))
         self._form = AttributeForm(session)
-        gui.add_button("Set attributes").on_click(action("Editing", self._set_attributes))
-        verdict.on_click(action("Editing", self._judge, verdict))
-        operation.on_click(action("Choosing an operation", self._begin, operation))
-        session.watch(("features", "shown"), lambda _: self._show())
-        session.submit("Editing", self._show, by_user=False)  # after what was pressed before a reload
+        set_attributes = gui.add_button("Set attributes")
+
+        set_attributes.on_click(session.action("Editing", self._save_attributes))
+        status.on_click(session.action("Editing", self._set_status, status))
+        operation.on_click(session.action("Choosing an operation", self._set_operation, operation))
+        session.watch(("features", "shown"), lambda _: self._redraw())
+        session.submit("Editing", self._redraw, by_user=False)  # after what was pressed before a reload
 
     def select(self, feature: Feature | None) -> None:
         with self._state.lock:
-            selected = self._feature()
-            if not (feature and selected and feature.id == selected.id):
+            selected = self._find_selected()
+            is_same = feature is not None and selected is not None and feature.id == selected.id
+            if not is_same:
                 self._form.forget_typed()
-            self._under_way.selected = feature
-        self._begin(None)
+            self._in_progress.selected = feature
+        self._set_operation(None)
 
     def forget_typed(self) -> None:
         self._form.forget_typed()
-        self._show()
+        self._redraw()
 
-    def on_click(self) -> Callable[[np.ndarray], None]:
+    def click_handler(self) -> Callable[[np.ndarray], None]:
+        """It takes a [3] world point."""
         return self._click
 
-    def _feature(self) -> Feature | None:
+    def _find_selected(self) -> Feature | None:
         """The selected feature as it is now. A new fusion proposes it again, under another id."""
-        selected, features = self._under_way.selected, self._state.now.features
+        selected = self._in_progress.selected
         if selected is None:
             return None
+        features = self._state.now.features
         found = next((feature for feature in features if feature.id == selected.id), None)
         if found is None and selected.status == "proposed":
-            found = next((f for f in features if f.status == "proposed" and is_same_thing(f, selected)), None)
-        self._under_way.selected = found or selected
+            proposals = (feature for feature in features if feature.status == "proposed")
+            found = next((proposal for proposal in proposals if is_same_thing(proposal, selected)), None)
+        self._in_progress.selected = found or selected
         return found
 
-    def _selected(self) -> Feature:
-        if self._under_way.selected is None:
+    def _require_selected(self) -> Feature:
+        """As `_find_selected`, among the features of this very moment, and with an error for the user if it fails."""
+        if self._in_progress.selected is None:
             raise RoadError("Click a feature first.")
         with self._session.workspace.working() as work:
             self._session.workspace.publish(work.annotations)
-        feature = self._feature()
+        feature = self._find_selected()
         if feature is None:
-            raise RoadError(f"The {self._under_way.selected.kind} that you selected is no longer on the map.")
+            raise RoadError(f"The {self._in_progress.selected.kind} that you selected is no longer on the map.")
         return feature
 
-    def _begin(self, operation: str | None) -> None:
-        self._pending = operation if self._feature() else None
+    def _set_operation(self, operation: str | None) -> None:
+        self._operation = operation if self._find_selected() else None
         self._picked = None
-        self._show()
+        self._redraw()
 
-    def _change(self, act: Callable[[Workspace], object]) -> None:
-        self._begin(None)
-        self._session.edit(act)
+    def _edit(self, change: Callable[[Workspace], object]) -> None:
+        self._set_operation(None)
+        self._session.edit(change)
 
-    def _set_attributes(self, **verdict: str) -> None:
-        """What was typed is saved with a verdict too."""
-        feature = self._selected()
-        fields = self._form.typed(feature) | verdict
-        if fields:
-            self._change(lambda work: work.annotations.set(feature.id, **fields))
+    def _set_status(self, button: str) -> None:
+        self._save_attributes(status=_STATUS_OF_BUTTON[button])
+
+    def _save_attributes(self, status: str | None = None) -> None:
+        """Save what was typed, in one step with a new status if there is one."""
+        feature = self._require_selected()
+        changes = self._form.typed_changes(feature)
+        if status:
+            changes["status"] = status
+        if changes:
+            self._edit(lambda work: work.annotations.set(feature.id, **changes))
         self.forget_typed()
 
-    def _judge(self, verdict: str) -> None:
-        self._set_attributes(status=_STATUSES[verdict])
-
-    def _click(self, point: np.ndarray) -> None:
+    def _click(self, point: np.ndarray) -> None:  # point: [3] in the world
         with self._session.workspace.working() as work:
             self._session.workspace.publish(work.annotations)
-            near = work.annotations.nearest(point, _REACH_M)
-        feature = self._feature()
-        if feature is None or self._pending is None:
-            self.select(near)
-        elif self._pending == "Split":
-            self._change(lambda work: work.annotations.split(feature.id, point))
-        elif self._pending == "Join":
-            self._change(lambda work: work.annotations.join(feature.id, (near or feature).id))
+            clicked = work.annotations.nearest(point, _REACH_M)
+        feature = self._find_selected()
+        if feature is None or self._operation is None:
+            self.select(clicked)
+        elif self._operation == "Split":
+            self._edit(lambda work: work.annotations.split(feature.id, point))
+        elif self._operation == "Join":
+            other = clicked or feature  # a miss is refused like a join with itself
+            self._edit(lambda work: work.annotations.join(feature.id, other.id))
         elif self._picked is None:
-            self._picked = feature, int(np.linalg.norm(np.array(feature.points) - point, axis=1).argmin())
-            self._show()
+            self._pick_vertex(feature, point)
         else:
-            seen, vertex = self._picked
+            self._move_vertex(self._picked, point)
 
-            def move(work: Workspace) -> None:
-                work.annotations.move_vertex(seen.id, find_vertex(work.annotations[seen.id], seen, vertex), point)
+    def _pick_vertex(self, feature: Feature, point: np.ndarray) -> None:  # point: [3] in the world
+        distances_m = np.linalg.norm(np.array(feature.points) - point, axis=1)
+        self._picked = _PickedVertex(feature, int(distances_m.argmin()))
+        self._redraw()
 
-            self._change(move)
+    def _move_vertex(self, picked: _PickedVertex, point: np.ndarray) -> None:  # point: [3] in the world
+        def move(work: Workspace) -> None:
+            current = work.annotations[picked.feature.id]
+            number = find_vertex(current, picked.feature, picked.number)
+            work.annotations.move_vertex(picked.feature.id, number, point)
 
-    def _show(self) -> None:
+        self._edit(move)
+
+    def _redraw(self) -> None:
         with self._state.lock:
-            feature, shown = self._feature(), self._state.now.shown
-            about, lines = text.line("Click a line, an area or a note."), []
-            if feature and shown:
-                points = outline(feature) - shown.road.origin
-                lines = [points, *crosses(points, 0.08)]
-                about = text.line(f"{feature.kind}, {feature.status}, {feature.shape.length:.1f} m", bold=True)
-                about += text.line(feature.text)
-                if self._picked:
-                    seen, vertex = self._picked
-                    lines += crosses(np.array([seen.points[vertex]]) - shown.road.origin, 0.3)
-                    about += text.line("Click where it belongs.", text.WARNING)
-                elif self._pending:
-                    about += text.line(_PROMPTS[self._pending], text.WARNING)
+            feature = self._find_selected()
+            shown = self._state.now.shown
             self._form.show(feature)
-            self._about.content = text.box(about)
-            draw_lines(self._session.client.scene, f"{OWN_NODES}/selected", lines, _COLOR, 3)
+            if feature and shown:
+                self._description.content = self._describe(feature)
+                lines = self._highlight(feature, shown.road)
+            else:
+                self._description.content = text.message("Click a line, an area or a note.")
+                lines = []
+            self._session.draw("selected", lines, _COLOR, _LINE_PX)
+
+    def _describe(self, feature: Feature) -> str:
+        heading = f"{feature.kind}, {feature.status}, {feature.shape.length:.1f} m"
+        lines = [text.line(heading, bold=True), text.line(feature.text)]
+        if self._picked:
+            lines.append(text.line("Click where it belongs.", text.WARNING))
+        elif operation := self._operation:
+            lines.append(text.line(_OPERATION_PROMPTS[operation], text.WARNING))
+        return text.box(*lines)
+
+    def _highlight(self, feature: Feature, road: RoadMap) -> list[np.ndarray]:
+        """[N,3] local polylines: the feature, its vertices, and the one that is picked."""
+        outline = local_outline(feature, road)
+        lines = [outline, *crosses(outline, _VERTEX_CROSS_M)]
+        if picked := self._picked:
+            vertex = picked.feature.points[picked.number]
+            lines += crosses(road.to_local([vertex]), _PICKED_CROSS_M)
+        return lines

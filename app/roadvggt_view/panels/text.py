@@ -1,23 +1,42 @@
-"""HTML for the panels. Everything that goes in is escaped here, so names and messages stay text."""
+"""HTML for the panels. Text is escaped here, so names and messages stay text."""
 
 from collections.abc import Iterable
 from html import escape
 
-ERROR, WARNING = "#ff8787", "#ffd43b"
+ERROR = "#ff8787"
+WARNING = "#ffd43b"
 
 
-def box(inner_html: str) -> str:
-    return f'<div style="padding:0.2em 0.9em 0.5em;font-size:0.85em;overflow-wrap:anywhere">{inner_html}</div>'
+def box(*parts_html: str) -> str:
+    """The content of a panel's HTML element, with its margins. With nothing inside, it takes no room."""
+    inner = "".join(parts_html)
+    if not inner:
+        return ""
+    return f'<div style="padding:0.2em 0.9em 0.5em;font-size:0.85em;overflow-wrap:anywhere">{inner}</div>'
 
 
-def line(text: str, color: str = "inherit", bold: bool = False) -> str:
-    return f'<div style="color:{color};font-weight:{600 if bold else 400};white-space:pre-line">{escape(text)}</div>'
+def message(text: str, color: str = "inherit") -> str:
+    """A box with one line, or nothing for an empty text."""
+    return box(line(text, color)) if text else ""
+
+
+def line(text: str, color: str = "inherit", *, bold: bool = False) -> str:
+    weight = "600" if bold else "400"
+    return f'<div style="color:{color};font-weight:{weight};white-space:pre-line">{escape(text)}</div>'
+
+
+def code(text: str) -> str:
+    """A click selects all of it, for copying."""
+    return f'<code style="user-select:all">{escape(text)}</code>'
 
 
 def table(rows: Iterable[tuple[str, ...]]) -> str:
     """The first column is set left, and the others right."""
-    cell = '<td style="text-align:right;white-space:nowrap;padding-left:0.5em">{}</td>'
-    lines = (
-        f"<tr><td>{escape(name)}</td>{''.join(cell.format(escape(v)) for v in values)}</tr>" for name, *values in rows
-    )
-    return f'<table style="width:100%">{"".join(lines)}</table>'
+    body = "".join(_row(*row) for row in rows)
+    return f'<table style="width:100%">{body}</table>'
+
+
+def _row(name: str, *values: str) -> str:
+    style = "text-align:right;white-space:nowrap;padding-left:0.5em"
+    cells = "".join(f'<td style="{style}">{escape(value)}</td>' for value in values)
+    return f"<tr><td>{escape(name)}</td>{cells}</tr>"

@@ -9,34 +9,41 @@ from threading import Event, Thread
 from roadvggt.core.errors import CancelledError, RoadError
 from roadvggt.maps.camera_path import CameraPath
 from roadvggt_view.actions import at_once
-from roadvggt_view.panels.files import PathField, Typed
+from roadvggt_view.file_names import unused_path
 from roadvggt_view.panels.film import FilmPanel, PathChoice
-from roadvggt_view.scene_workspace import unused_path
+from roadvggt_view.panels.path_field import PathField, TypedPath
 from roadvggt_view.session import Session
-from roadvggt_view.state import Snapshot, State, VideoJob
+from roadvggt_view.snapshot import Snapshot, VideoJob
+from roadvggt_view.state import State
 
 _SIZES = {"1280 x 720": (1280, 720), "1920 x 1080": (1920, 1080), "640 x 360": (640, 360)}
 _RENDER = "Render video"
-_RENDERING = "Rendering\N{HORIZONTAL ELLIPSIS}"
 
 
 class VideoPanel:
+    """One browser's controls for a video. A scene renders one at a time, whose progress all its browsers show."""
+
     def __init__(self, session: Session, film: FilmPanel) -> None:
         self._session = session
         self._state = session.state
         self._film = film
+
         gui = session.gui
         size = gui.add_dropdown("Size", tuple(_SIZES))
-        self._file = PathField(session, "Video file", self._unused)
-        self._file.button(_RENDER, self._press, size, film.choice, lambda: self._state.now)
+        self._file = PathField(session, "Video file", self._unused_path)
+        self._file.add_button(_RENDER, self._press, size, film.read_choice, lambda: self._state.now)
         self._bar = gui.add_progress_bar(0, visible=False)
         self._cancel_button = gui.add_button("Cancel video", visible=False)
+
         self._cancel_button.on_click(at_once(self._cancel))
-        session.watch(("video_percent",), lambda now: setattr(self._bar, "value", now.video_percent))
+        session.watch(("video_percent",), self._show_progress)
         session.watch(("video", "video_outcome"), self._redraw)
 
-    def _unused(self) -> Path:
+    def _unused_path(self) -> Path:
         return unused_path(self._state.now.title, ".mp4")
+
+    def _show_progress(self, now: Snapshot) -> None:
+        self._bar.value = now.video_percent
 
     def _redraw(self, now: Snapshot) -> None:
         self._bar.visible = self._cancel_button.visible = now.video is not None
@@ -47,38 +54,37 @@ class VideoPanel:
         if video := self._state.now.video:
             video.cancel.set()
 
-    def _press(self, typed: Typed, size: str, choice: PathChoice, pressed: Snapshot) -> None:
-        start = partial(self._start, self._film.path(choice), _SIZES[size], pressed)
-        self._file.write(_RENDER, typed, "video", self._unused(), start)
+    def _press(self, typed: TypedPath, size: str, choice: PathChoice, at_press: Snapshot) -> None:
+        start = partial(self._start, self._film.camera_path(choice), _SIZES[size], at_press)
+        self._file.choose_file(_RENDER, typed, start, kind="video", unused=self._unused_path())
 
-    def _start(self, path: CameraPath, size: tuple[int, int], pressed: Snapshot, file: Path) -> str:
-        from roadvggt.export.video import write_video
+    def _start(self, path: CameraPath, size: tuple[int, int], at_press: Snapshot, file: Path) -> None:
+        """Once the job runs, only the state says how it goes, since it may end before this returns."""
+        with self._file.busy():
+            from roadvggt.export.video import write_video  # exporters are imported on first use, for a quick start
 
-        with self._session.workspace.working(pressed.wanted) as work:
-            write = partial(write_video, work.rasters.surface, path, file, size, layer=pressed.style.layer)
+            with self._session.workspace.working(at_press.wanted) as work:
+                surface = work.rasters.surface
+        write = partial(write_video, surface, path, file, size, layer=at_press.style.layer)
         cancel = Event()
-        job = VideoJob(Thread(target=_render, args=(self._state, write, file, cancel)), cancel)
+        thread = Thread(target=_run_job, args=(self._state, write, file, cancel))
         with self._state.lock:
             if self._state.now.video:
                 raise RoadError("A video is already being rendered.")
-            self._state.set(video=job, video_percent=0.0, video_outcome=_RENDERING)
-            job.thread.start()
-        self._session.submit(_RENDER, self._catch_up, by_user=False)  # it may end before this is shown
-        return _RENDERING
-
-    def _catch_up(self) -> None:
-        with self._state.lock:
-            self._redraw(self._state.now)
+            job = VideoJob(thread, cancel)
+            self._state.set(video=job, video_percent=0.0, video_outcome="Rendering\N{HORIZONTAL ELLIPSIS}")
+            thread.start()
 
 
-def _render(state: State, write: Callable[..., None], file: Path, cancel: Event) -> None:
-    def progress(_: str, done: int, total: int) -> None:
+def _run_job(state: State, write: Callable[..., None], file: Path, cancel: Event) -> None:
+    def report_progress(stage: str, done: int, total: int) -> None:
         if cancel.is_set():
             raise CancelledError
-        state.set(video_percent=float(100 * done // total))
+        whole_percent = 100 * done // total  # so that the bar is redrawn only when it would move
+        state.set(video_percent=float(whole_percent))
 
     outcome = "No video was written."
-    with state.reporting("The video"), suppress(CancelledError):
-        write(progress=progress)
+    with state.reporting_errors("The video"), suppress(CancelledError):
+        write(progress=report_progress)
         outcome = f"Saved to {file}"
     state.set(video=None, video_outcome=outcome)
