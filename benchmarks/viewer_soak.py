@@ -5,7 +5,6 @@ python benchmarks/viewer_soak.py
 
 import os
 import random
-import re
 import subprocess
 import tempfile
 import time
@@ -15,28 +14,49 @@ import browser
 from playwright.sync_api import sync_playwright
 from timing import launch
 
+_PAGES = 5
+_WINDOW_PX = (900, 500)
+_ROUNDS = 6
+"""One page is reloaded after each."""
+_ROUND_S = 10
+_RESOLUTIONS_M = [centimetres / 100 for centimetres in range(3, 41)]
+_LAST_RESOLUTION_M = 0.47
+"""It is none of the others, so no page can show it by chance."""
+_BYTES_PER_GB = 1e9
+
+
+def resident_gb(process: subprocess.Popen) -> float:
+    """On Linux."""
+    _, resident_pages, *_ = Path(f"/proc/{process.pid}/statm").read_text().split()
+    return int(resident_pages) * os.sysconf("SC_PAGESIZE") / _BYTES_PER_GB
+
+
+def thrash(pages: list[browser.Page], viewer: subprocess.Popen) -> None:
+    changes = 0
+    for _ in range(_ROUNDS):
+        round_ends_at = time.monotonic() + _ROUND_S
+        while time.monotonic() < round_ends_at:
+            random.choice(pages).enter("Grid resolution", random.choice(_RESOLUTIONS_M))
+            changes += 1
+        random.choice(pages).page.reload()
+        print(f"{changes} changes, {resident_gb(viewer):.2f} GB", flush=True)
+    pages[0].enter("Grid resolution", _LAST_RESOLUTION_M)
+    print("All five end on the last setting:", [page.wait_for_map(_LAST_RESOLUTION_M) for page in pages])
+
 
 def main() -> None:
     random.seed(0)
-    with tempfile.TemporaryDirectory() as cache, sync_playwright() as playwright:
-        environment = os.environ | {"ROADVGGT_CACHE": cache}
-        process = launch("roadvggt-view", "--no-browser", "--port", 0, stdout=subprocess.PIPE, env=environment)
+    with tempfile.TemporaryDirectory() as empty_cache, sync_playwright() as playwright:
+        environment = os.environ | {"ROADVGGT_CACHE": empty_cache}
+        viewer = launch("roadvggt-view", "--no-browser", "--port", 0, stdout=subprocess.PIPE, env=environment)
         try:
-            chromium, url = browser.launch(playwright), re.search(r"http\S+", process.stdout.readline())[0]
-            pages, changes = [browser.Page(chromium, url, 900, 500) for _ in range(5)], 0
-            for _ in range(6):
-                stop = time.monotonic() + 10
-                while time.monotonic() < stop:
-                    random.choice(pages).enter("Grid resolution", random.randint(3, 40) / 100)
-                    changes += 1
-                random.choice(pages).page.reload()
-                resident = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-                print(f"{changes} changes, {resident / 1e9:.2f} GB", flush=True)
-            pages[0].enter("Grid resolution", 0.47)
-            print("All five end on the last setting:", [page.count(0.47) for page in pages])
+            chromium = browser.launch(playwright)
+            url = browser.printed_url(viewer)
+            pages = [browser.Page(chromium, url, *_WINDOW_PX) for _ in range(_PAGES)]
+            thrash(pages, viewer)
         finally:
-            process.terminate()
-            process.wait()
+            viewer.terminate()
+            viewer.wait()
 
 
 if __name__ == "__main__":

@@ -10,13 +10,25 @@ from roadvggt_view.launch import Launch
 from roadvggt_view.options import Options
 
 
+class AppPage(Page):
+    """A page of a viewer that runs in this process, with the server's side of its connection."""
+
+    def __init__(self, chromium, app):
+        earlier_ids = set(app.server.get_clients())
+        super().__init__(chromium, app.url)
+        self.app = app
+        (client_id,) = until(lambda: set(app.server.get_clients()) - earlier_ids)
+        self.client = app.server.get_clients()[client_id]
+
+
 @pytest.fixture
 def start():
+    """Start a viewer with these options, on a free port."""
     with ExitStack() as stack:
 
         def start(**options):
-            launch = stack.enter_context(closing(Launch(Options(port=0, **options))))
-            return stack.enter_context(closing(App(launch)))
+            launched = stack.enter_context(closing(Launch(Options(port=0, **options))))
+            return stack.enter_context(closing(App(launched)))
 
         yield start
 
@@ -35,21 +47,15 @@ def chromium():
 @pytest.fixture
 def join(chromium):
     """Open a viewer in a browser of its own."""
-
-    def join(app):
-        others = set(app.server.get_clients())
-        page = Page(chromium, app.url)
-        page.app = app
-        (page.client,) = until(lambda: [client for i, client in app.server.get_clients().items() if i not in others])
-        return page
-
-    yield join
+    yield lambda app: AppPage(chromium, app)
     for context in chromium.contexts:
         context.close()
 
 
 @pytest.fixture
 def visit(start, join):
+    """Start a viewer, and give it with its first page."""
+
     def visit(**options):
         app = start(**options)
         return app, join(app)

@@ -8,54 +8,64 @@ from clicking import annotating
 from roadvggt import Workspace
 from roadvggt.cli.main import main
 
-EDGE_LINE, CENTRE_LINE = (8, -3.52), (8, 0)
+# Metres along and across the street.
+EDGE_LINE = (8, -3.52)
+CENTRE_LINE = (8, 0)
 
 
 @pytest.fixture
 def stored(own_map):
-    notes = Workspace(own_map).stored
-    return lambda: list(notes.features.values())
+    """A function that reads the features in the map's folder."""
+    annotations = Workspace(own_map).stored
+    return lambda: list(annotations.features.values())
+
+
+def across_m(street, feature):
+    """[N] how far each of its points lies to the left of the street's middle."""
+    _, across = street.coordinates(np.array(feature.points))
+    return across
 
 
 def test_each_browser_has_its_own_selection_tool_points_and_undo(visit, join, own_map, short_street, stored):
-    app, a = visit(map=own_map)
-    b = join(app)
-    a.text("1 other browser is connected").wait_for()
-    click_a, click_b = annotating(a, short_street, "Edit"), annotating(b, short_street, "Edit")
+    app, first = visit(map=own_map)
+    second = join(app)
+    first.text("1 other browser is connected").wait_for()
+    click_first = annotating(first, short_street, "Edit")
+    click_second = annotating(second, short_street, "Edit")
 
-    click_a(*EDGE_LINE)
-    a.text("line, proposed").wait_for()
-    a.press("Move vertex")
-    click_a(*EDGE_LINE)
-    a.text("Click where it belongs").wait_for()
-    click_b(*CENTRE_LINE)
-    b.text("line, proposed").wait_for()
+    click_first(*EDGE_LINE)
+    first.text("line, proposed").wait_for()
+    first.press("Move vertex")
+    click_first(*EDGE_LINE)
+    first.text("Click where it belongs").wait_for()
+    click_second(*CENTRE_LINE)
+    second.text("line, proposed").wait_for()
     assert stored() == []
-    a.press("Reject")
+    first.press("Reject")
     (rejected,) = until(stored)
-    assert np.mean(short_street.coordinates(np.array(rejected.points))[1]) == pytest.approx(EDGE_LINE[1], abs=0.1)
+    assert across_m(short_street, rejected).mean() == pytest.approx(EDGE_LINE[1], abs=0.1)
 
-    a.choose("Click to", "Draw")
-    assert b.value("Click to") == "Edit"
-    b.choose("Click to", "Draw")
+    first.choose("Click to", "Draw")
+    assert second.value("Click to") == "Edit"
+    second.choose("Click to", "Draw")
     for along in (6, 10):
-        click_a(along, -2)
-        click_b(along, 1)
-    for page in (a, b):
+        click_first(along, -2)
+        click_second(along, 1)
+    for page in (first, second):
         page.text("2 points clicked").wait_for()
         page.press("Finish")
         page.text("0 points clicked").wait_for()
-    assert [f.shape.length for f in stored()[1:]] == pytest.approx([4, 4], abs=0.2)
-    a.press("Undo")
-    a.text("Undo step 2").wait_for()
-    assert short_street.coordinates(np.array(stored()[1].points))[1] == pytest.approx([1, 1], abs=0.1)
+    assert [feature.shape.length for feature in stored()[1:]] == pytest.approx([4, 4], abs=0.2)
+    first.press("Undo")
+    first.text("Undo step 2").wait_for()
+    assert across_m(short_street, stored()[1]) == pytest.approx([1, 1], abs=0.1)
 
-    a.text("Everyone's steps").click()
-    a.choose("Edit or import", f"3: Draw {stored()[1].title}")
-    a.press("Undo this step")
+    first.text("Everyone's steps").click()
+    first.choose("Edit or import", f"3: Draw {stored()[1].title}")
+    first.press("Undo this step")
     until(lambda: stored() == [rejected])
-    b.page.close()
-    a.text("other browser").wait_for(state="detached")
+    second.page.close()
+    first.text("other browser").wait_for(state="detached")
 
 
 def test_a_reloaded_page_carries_on_and_shows_what_other_programs_do(visit, own_map, short_street, stored):
@@ -90,7 +100,8 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
             page.press(button)
         page.page.wait_for_timeout(300)
     page.text("Redo step 3").wait_for()
-    assert [(f.status, f.text) for f in stored()] == [("accepted", "first"), ("rejected", "second"), ("accepted", "")]
+    reviewed = [(feature.status, feature.text) for feature in stored()]
+    assert reviewed == [("accepted", "first"), ("rejected", "second"), ("accepted", "")]
 
     click = annotating(page, short_street, "Draw")
     page.choose("Draw", "note")
@@ -114,7 +125,7 @@ def test_presses_that_wait_keep_their_values(visit, own_map, short_street, store
         page.press("Remove last")
         page.page.wait_for_timeout(300)
     until(lambda: [keyframe.time_s for keyframe in app.state.now.keyframes] == [0, 3])
-    drawn = [(f.kind, f.text, len(f.points)) for f in stored()[3:]]
+    drawn = [(feature.kind, feature.text, len(feature.points)) for feature in stored()[3:]]
     assert drawn == [("note", "one", 1), ("flag", "two", 1), ("kerb", "three", 2)]
 
 
@@ -140,7 +151,7 @@ def test_a_selection_and_its_comment_outlast_a_new_fusion(visit, own_map, short_
     page.text("line, proposed").wait_for()
     page.enter("Comment", "typed")
     page.enter("Grid resolution", 0.04)
-    page.count(0.04)
+    page.wait_for_map(0.04)
     page.press("Reject")
     (line,) = until(stored)
     assert (line.kind, line.text, line.status) == ("line", "typed", "rejected")
@@ -184,7 +195,9 @@ def test_the_form_follows_what_is_stored_and_saves_only_what_was_typed(visit, ow
     until(lambda: stored() == [line.changed(pattern="dashed", text="not yet saved")])
 
 
-def test_a_double_click_is_one_click_and_nothing_carries_over_to_the_next_item(visit, own_map, short_street, stored):
+def test_a_double_click_is_one_click_firstnd_nothing_carries_over_to_the_next_item(
+    visit, own_map, short_street, stored
+):
     app, page = visit(map=own_map)
     click = annotating(page, short_street, "Draw")
     page.choose("Draw", "note")
@@ -206,7 +219,7 @@ def test_a_double_click_is_one_click_and_nothing_carries_over_to_the_next_item(v
     page.press("Back one")
     page.press("Finish")
     page.text("0 points clicked").wait_for()
-    assert [(f.kind, f.text) for f in stored()] == [("note", "once"), ("crosswalk", "")]
+    assert [(feature.kind, feature.text) for feature in stored()] == [("note", "once"), ("crosswalk", "")]
 
     page.choose("Click to", "Measure")
     page.enter("Name", "lane")

@@ -1,6 +1,7 @@
 """Saving, exporting and importing from the page."""
 
 import json
+import math
 import shutil
 from threading import Event
 from xml.etree import ElementTree
@@ -14,16 +15,13 @@ from roadvggt import CameraPath, Workspace, export_map, open_log, open_map, reco
 from roadvggt.pipeline import reconstruction
 
 
-def export(page):
-    page.page.get_by_role("button", name="Export", exact=True).last.click()
-
-
 @pytest.mark.parametrize("opened", ["log", "map"])
 def test_saving_during_a_fusion_saves_what_the_controls_showed(opened, visit, short_log, own_map, monkeypatch):
     _, page = visit(**{opened: own_map if opened == "map" else short_log})
-    page.count(0.05)
+    page.wait_for_map(0.05)
     page.tab("Files")
-    go_on, fuse = Event(), reconstruction.Reconstruction.fuse
+    go_on = Event()
+    fuse = reconstruction.Reconstruction.fuse
     monkeypatch.setattr(reconstruction.Reconstruction, "fuse", lambda *args: go_on.wait(60) and fuse(*args))
     page.enter("Grid resolution", 0.2)
     page.enter("Folder", "saved")
@@ -58,7 +56,7 @@ def test_another_drives_map_is_replaced_only_after_a_question(visit, own_map, ow
 
 def test_a_second_take_gets_a_second_name_and_a_typed_name_a_question(visit, own_map, tmp_path):
     _, page = visit(map=own_map)
-    page.count(0.05)
+    page.wait_for_map(0.05)
     page.tab("Film")
     page.choose("Size", "640 x 360")
     for name, shift in (("short", 0), ("short-2", 2)):
@@ -66,8 +64,9 @@ def test_a_second_take_gets_a_second_name_and_a_typed_name_a_question(visit, own
         page.press("Save path")
         page.press("Render video")
         page.text(f"Saved to {tmp_path}/{name}.mp4").wait_for()
-    first, second = (CameraPath.load(name).keyframes for name in ("short-path.json", "short-2-path.json"))
-    assert first != second
+    first = CameraPath.load("short-path.json").keyframes
+    second = CameraPath.load("short-2-path.json").keyframes
+    assert math.dist(first[0].eye, second[0].eye) == pytest.approx(2, abs=0.01)
     assert {imageio_ffmpeg.count_frames_and_secs(path)[0] for path in tmp_path.glob("*.mp4")} == {46}
 
     page.enter("Path file", "short-path.json")
@@ -80,18 +79,20 @@ def test_a_second_take_gets_a_second_name_and_a_typed_name_a_question(visit, own
     page.tab("Files")
     page.enter("Export to", "mine.ply")
     page.choose("Format", "geojson")
-    export(page)
+    page.press_export()
     page.text(f"Saved to {tmp_path}/mine.geojson").wait_for()
-    assert json.loads((tmp_path / "mine.geojson").read_text())["features"]
+    exported = json.loads((tmp_path / "mine.geojson").read_text())["features"]
+    assert "line" in {feature["properties"]["kind"] for feature in exported}
 
 
 def test_an_import_asks_before_a_mass_deletion_and_about_conflicts(visit, own_map):
     work = Workspace(own_map)
-    line = next(f for f in work.annotations.kept() if f.kind == "line")
+    line = next(feature for feature in work.annotations.kept() if feature.kind == "line")
     export_map(work, "cvat", "task")
     work.annotations.set(line.id, text="here")
     before = work.annotations.features
-    tree = ElementTree.parse(shutil.copytree("task", "empty") + "/annotations.xml")
+    shutil.copytree("task", "empty")
+    tree = ElementTree.parse("task/annotations.xml")
     for shape in tree.iterfind("image/*"):
         if shape.findtext("attribute[@name='id']") == line.id:
             shape.find("attribute[@name='text']").text = "<b>there"
@@ -117,10 +118,10 @@ def test_an_import_asks_before_a_mass_deletion_and_about_conflicts(visit, own_ma
 
 def test_an_export_stays_confirmed_until_an_edit_outdates_it(visit, own_map):
     app, page = visit(map=own_map)
-    page.count(0.05)
+    page.wait_for_map(0.05)
     page.tab("Files")
     page.choose("Format", "geojson")
-    export(page)
+    page.press_export()
     proposals = until(lambda: app.state.now.features)  # the export has found them
     page.page.wait_for_timeout(1000)
     page.text("Saved to").wait_for(timeout=10_000)

@@ -2,9 +2,8 @@
 
 import json
 
-import numpy as np
 from browser import until
-from clicking import click_at
+from clicking import click_at, show_map_view
 
 from roadvggt import Workspace
 from roadvggt.core.settings import FusionSettings, PredictionSettings
@@ -13,21 +12,15 @@ from roadvggt.core.settings import FusionSettings, PredictionSettings
 def go_to(page, scene):
     """Open a scene in the map view, and give a function that clicks the road so many metres ahead of the car."""
     page.choose("Scene", scene)
-    until(lambda: page.app.state.now.title == scene and page.app.state.now.is_final, 180)
-    page.count(0.05)
-    page.tab("Drive")
-    page.press("Map")
-    until(lambda: page.app.state.now.map_views)
-    road = page.app.state.now.shown.road
+    until(lambda: page.app.state.now.title == scene and page.app.state.now.is_final, seconds=180)
+    page.wait_for_map(0.05)
+    show_map_view(page)
+    local_from_ego = page.app.state.now.shown.road.local_trajectory()[0]
     page.tab("Annotate")
-    return lambda ahead_m: click_at(page, (np.array(road.survey.trajectory[0]) @ (ahead_m, 0, 0, 1))[:3] - road.origin)
+    return lambda ahead_m: click_at(page, local_from_ego[:3] @ (ahead_m, 0, 0, 1))
 
 
-def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    settings = {"prediction": PredictionSettings(frames=":4"), "fusion": FusionSettings(cameras_off=("CAM_BACK",))}
-    app, page = visit(log=real_data / "nuscenes", **settings)
-
+def work_in_the_first_scene(app, page):
     click = go_to(page, "scene-0103")
     assert app.state.now.shown.road.fusion_settings.cameras_off == ("CAM_BACK",)
     click(12)
@@ -52,6 +45,8 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
     page.text("Saved to").wait_for()
     until(lambda: all(trial.score for trial in app.state.now.trials.values()))
 
+
+def check_that_the_second_scene_starts_afresh(app, page, folder):
     click = go_to(page, "scene-0757")
     page.text("this scene has no CAM_BACK").wait_for()
     page.text("0 points clicked").wait_for()
@@ -67,18 +62,19 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
     assert app.state.now.keyframes == ()
     page.tab("Files")
     assert not page.text("Saved to").count()
-    assert (page.value("Format"), page.value("Export to")) == ("ply", str(tmp_path / "scene-0757.ply"))
+    assert page.value("Format") == "ply"
+    assert page.value("Export to") == str(folder / "scene-0757.ply")
     page.choose("Format", "geojson")
-    page.page.get_by_role("button", name="Export", exact=True).last.click()
+    page.press_export()
     page.text("Saved to").wait_for()
-    assert json.loads((tmp_path / "scene-0757.geojson").read_text())["features"]
+    assert json.loads((folder / "scene-0757.geojson").read_text())["features"]
     assert page.errors() == []
 
+
+def check_that_leaving_waits_for_what_was_pressed_before_and_meanwhile(app, page):
     page.tab("Annotate")
     second = app.state
-    with (
-        app._scene._workspace.working()
-    ):  # a change of scene waits for what was pressed, and for what is pressed meanwhile
+    with app._scene._workspace.working():
         page.press("Next")
         page.choose("Scene", "scene-0103")
         page.text("This scene closes once").wait_for()
@@ -86,8 +82,11 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
         page.press("Reject")
         page.page.wait_for_timeout(300)
     until(lambda: app.state is not second)
-    assert [feature.status for feature in Workspace("scene-0757-map").stored.features.values()] == ["rejected"]
+    stored = Workspace("scene-0757-map").stored.features.values()
+    assert [feature.status for feature in stored] == ["rejected"]
 
+
+def check_that_the_first_scene_is_as_it_was_left(app, page, folder):
     click = go_to(page, "scene-0103")
     page.text(", 1 yours").wait_for()
     page.choose("Click to", "Measure")
@@ -97,10 +96,23 @@ def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
     click(18)
     page.press("Finish")
     page.text(", 2 yours").wait_for()
-    assert [path.name for path in tmp_path.glob("scene-0103*")] == ["scene-0103-map"]
+    assert [path.name for path in folder.glob("scene-0103*")] == ["scene-0103-map"]
     assert len(Workspace("scene-0103-map").stored.kept()) == 2
     page.press("Undo")
     page.press("Undo")
     page.text(", 0 yours").wait_for()
     assert len(app.state.now.keyframes) == 1
     assert page.errors() == []
+
+
+def test_each_scene_has_its_own_state(visit, real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    app, page = visit(
+        log=real_data / "nuscenes",
+        prediction=PredictionSettings(frames=":4"),
+        fusion=FusionSettings(cameras_off=("CAM_BACK",)),
+    )
+    work_in_the_first_scene(app, page)
+    check_that_the_second_scene_starts_afresh(app, page, tmp_path)
+    check_that_leaving_waits_for_what_was_pressed_before_and_meanwhile(app, page)
+    check_that_the_first_scene_is_as_it_was_left(app, page, tmp_path)

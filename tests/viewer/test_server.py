@@ -1,3 +1,5 @@
+"""Who can reach the viewer, and its background fusion without a browser."""
+
 from contextlib import closing
 from http.client import HTTPConnection
 from threading import Event
@@ -8,10 +10,11 @@ import viser
 from browser import Page, until
 from viser import _messages
 
-from roadvggt import RoadError
+from roadvggt import RoadError, open_map
 from roadvggt.core.settings import FusionSettings
+from roadvggt.pipeline import preview
 from roadvggt.pipeline.reconstruction import Reconstruction
-from roadvggt_view import server, worker
+from roadvggt_view import server
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -48,7 +51,7 @@ def test_beyond_loopback_nothing_is_served_without_the_token(start, short_map, c
     app = start(map=short_map)
     assert status(app) == status(app, "/?token=wrong") == status(app, **UPGRADE) == 403
     page = Page(chromium, app.url)
-    assert page.count(0.05) > 10_000
+    assert page.wait_for_map(0.05) == open_map(short_map).surface.size > 10_000
     page.page.close()
 
 
@@ -60,7 +63,7 @@ def test_the_newest_setting_wins_and_the_old_road_stays_until_then(start, short_
         app.state.set(wanted=FusionSettings(resolution=centimetres / 100))
     until(lambda: app.state.now.shown.road.surface.resolution == 0.4)
     assert len(seen) < 5
-    assert all(shown is not None and shown.final for shown in seen)
+    assert all(shown is not None and shown.is_final for shown in seen)
 
 
 def test_another_drives_log_is_refused_for_a_map(start, short_map, own_log):
@@ -71,24 +74,29 @@ def test_another_drives_log_is_refused_for_a_map(start, short_map, own_log):
 
 
 def test_a_new_setting_shows_first_in_view_and_stops_the_fusion_under_way(start, short_log, monkeypatch):
-    monkeypatch.setattr(worker, "_PREVIEW_LIMIT", 400_000)
+    monkeypatch.setattr(preview, "_FIRST_CIRCLE_GAUSSIANS", 400_000)
     app = start(log=short_log)
-    until(lambda: app.state.now.shown and app.state.now.shown.final and not app.state.now.fusing)
-    app.state.focus, seen, whole = np.array([8.0, 1, 0]), [], Event()
-    app.state.watch(
-        ("shown", "preview"), lambda now: seen.append((now.shown.road.surface.resolution, bool(now.preview)))
-    )
-    fuse, total = Reconstruction.fuse, app.state.now.shown.road.dense_count
+    until(lambda: app.state.now.is_final and not app.state.now.is_fusing)
+    app.state.focus = np.array([8.0, 1, 0])
+    seen = []
+
+    def record(now):
+        seen.append((now.shown.road.surface.resolution, "preview" if now.preview else "whole"))
+
+    app.state.watch(("shown", "preview"), record)
+    is_fusing_whole = Event()
+    fuse = Reconstruction.fuse
+    total = app.state.now.shown.road.dense_count
 
     def endless_at_20_cm(dense, settings, tick, *rest):
         while settings.resolution == 0.2 and len(dense.prediction.dense) == total:
-            whole.set()
+            is_fusing_whole.set()
             tick()
         return fuse(dense, settings, tick, *rest)
 
     monkeypatch.setattr(Reconstruction, "fuse", endless_at_20_cm)
     app.state.set(wanted=FusionSettings(resolution=0.2))
-    assert whole.wait(60)
+    assert is_fusing_whole.wait(60)
     app.state.set(wanted=FusionSettings(resolution=0.1))
-    until(lambda: seen[-1] == (0.1, False))
-    assert seen == [(0.05, False), (0.05, True), (0.05, True), (0.1, False)]
+    until(lambda: seen[-1] == (0.1, "whole"))
+    assert seen == [(0.05, "whole"), (0.05, "preview"), (0.05, "preview"), (0.1, "whole")]

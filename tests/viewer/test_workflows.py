@@ -7,16 +7,17 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from browser import until
-from clicking import map_clicker, settled_camera
+from clicking import map_clicker, settled_camera, show_map_view
 
 from roadvggt import Workspace
 from roadvggt.core import classes
 from roadvggt.evaluate.trials import CATEGORY_COLOR
+from roadvggt.render.painter import BACKGROUND
 
 
-def test_the_map_view_pans_and_zooms_with_north_up(visit, own_map, short_street):
+def test_the_map_view_pans_and_zooms_with_north_up(visit, own_map):
     _, page = visit(map=own_map)
-    map_clicker(page, short_street)
+    show_map_view(page)
     before = settled_camera(page).position.copy()
     page.page.mouse.move(400, 400)
     page.page.mouse.down()
@@ -30,12 +31,7 @@ def test_the_map_view_pans_and_zooms_with_north_up(visit, own_map, short_street)
     until(lambda: camera.position[2] < before[2] - 1)
 
 
-def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, short_street, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    app, page = visit(log=short_log)
-    page.count(0.05)
-    click = map_clicker(page, short_street)
-    page.tab("Annotate")
+def inspect_and_measure(page, click, folder):
     click(8, -3.52)
     page.page.get_by_role("cell", name="marking", exact=True).wait_for()
     page.text("front at 0.00 s").wait_for()
@@ -47,14 +43,14 @@ def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, s
     page.enter("Name", "=cmd|calc")
     page.press("Save CSV")
     page.text("Saved to").wait_for()
-    rows = {
-        row["quantity"]: row
-        for row in csv.DictReader((tmp_path / "short-measurements.csv").read_text("utf-8-sig").splitlines())
-    }
+    lines = (folder / "short-measurements.csv").read_text("utf-8-sig").splitlines()
+    rows = {row["quantity"]: row for row in csv.DictReader(lines)}
     assert rows["length_m"]["name"] == "'=cmd|calc"
     assert float(rows["length_m"]["value"]) == pytest.approx(3, abs=0.1)
     assert float(rows["kerb_1_height_m"]["value"]) == pytest.approx(0.13, abs=0.03)
 
+
+def edit_and_draw(app, page, click):
     def mine():
         return [feature for feature in app.state.now.features if feature.status != "proposed"]
 
@@ -84,8 +80,10 @@ def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, s
     page.choose("Layer", "Semantic")
     until(lambda: page.share_of(classes.COLORS[classes.MANHOLE], 12) > 0.002)
 
+
+def review_after_a_new_fusion(page):
     page.enter("Grid resolution", 0.1)
-    page.count(0.1)
+    page.wait_for_map(0.1)
     page.choose("Review", "Notes and flags")
     page.press("Next")
     page.text("<img src=x onerror=alert(1)> worn").wait_for()
@@ -94,40 +92,56 @@ def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, s
     page.text("1 of").wait_for()
     page.press("Jump into photo 1")
     page.enter("Photo", 1)
-    until(lambda: page.share_of(classes.COLORS[classes.ROAD]) < 0.02 and page.share_of((24, 27, 33), 6) < 0.1)
+    until(lambda: page.share_of(classes.COLORS[classes.ROAD]) < 0.02 and page.share_of(BACKGROUND, 6) < 0.1)
 
+
+def hand_over(page, folder):
+    geojson = folder / "short.geojson"
     page.tab("Files")
     page.choose("Format", "geojson")
-    page.page.get_by_role("button", name="Export", exact=True).last.click()
-    until((tmp_path / "short.geojson").exists)
-    assert {"note", "correction"} <= {
-        f["properties"]["kind"] for f in json.loads((tmp_path / "short.geojson").read_text())["features"]
-    }
-    page.enter("Read from", tmp_path / "short.geojson")
+    page.press_export()
+    until(geojson.exists)
+    exported = json.loads(geojson.read_text())["features"]
+    assert {"note", "correction"} <= {feature["properties"]["kind"] for feature in exported}
+    page.enter("Read from", geojson)
     page.press("Overlay GeoJSON")
     page.text("lines overlaid").wait_for()
-    assert sorted(f.status for f in Workspace(tmp_path / "short-map").stored.features.values()) == [
-        "accepted",
-        "accepted",
-        "rejected",
-    ]
+    stored = Workspace(folder / "short-map").stored.features.values()
+    assert sorted(feature.status for feature in stored) == ["accepted", "accepted", "rejected"]
+
+
+def test_an_annotator_inspects_measures_edits_and_hands_over(visit, short_log, short_street, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    app, page = visit(log=short_log)
+    page.wait_for_map(0.05)
+    click = map_clicker(page, short_street)
+    page.tab("Annotate")
+    inspect_and_measure(page, click, tmp_path)
+    edit_and_draw(app, page, click)
+    review_after_a_new_fusion(page)
+    hand_over(page, tmp_path)
     assert page.errors() == []
+
+
+def trial_psnr(page, settings):
+    """From the table of trials, once it is there."""
+    last_cell = page.page.get_by_role("row", name=settings).get_by_role("cell").last
+    return float(last_cell.get_by_text(".").inner_text())
 
 
 def test_an_engineer_compares_settings(visit, own_map):
     app, page = visit(map=own_map)
-    fine = page.count(0.05)
+    fine = page.wait_for_map(0.05)
     page.tab("Compare")
     page.press("Pin this result")
     page.text("Pinned: the defaults").wait_for()
     page.press("Difference")
     until(lambda: page.share_of(0, 3) > 0.9)
-    page.page.get_by_role("row", name="defaults").get_by_role("cell").last.get_by_text(".").wait_for()
+    fine_psnr = trial_psnr(page, "defaults")
     page.enter("Grid resolution", 0.3)
     until(lambda: page.share_of(0, 3) < 0.9)
     page.page.locator(".uplot").first.wait_for(state="attached")
-    scored = page.page.get_by_role("row", name="resolution 0.3").get_by_role("cell").last.get_by_text(".").inner_text()
-    assert float(scored) < float(page.page.get_by_role("row", name="defaults").get_by_role("cell").last.inner_text())
+    assert trial_psnr(page, "resolution 0.3") < fine_psnr
 
     page.press("Current")
     page.choose("Display", "Protected cells")
@@ -144,7 +158,7 @@ def test_an_engineer_compares_settings(visit, own_map):
 
 def test_a_film_maker_plays_lays_keyframes_and_renders(visit, own_map, tmp_path):
     app, page = visit(map=own_map)
-    page.count(0.05)
+    page.wait_for_map(0.05)
     page.tab("Film")
     page.enter("Lane shift", 3.5)
     page.press("Play")
