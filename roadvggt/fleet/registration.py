@@ -8,6 +8,7 @@ from roadvggt.calibrate.poses.matches import Ortho, enough_agree, information, m
 from roadvggt.core.classes import CARRIAGEWAY, SIDEWALK
 from roadvggt.core.errors import RoadError
 from roadvggt.core.grid import cell_keys
+from roadvggt.core.least_squares import fit_robustly
 from roadvggt.core.poses import nudge, rigid, transform
 from roadvggt.maps.rasters import Rasters
 
@@ -59,14 +60,19 @@ def _robust_fit(
     design: np.ndarray, values: np.ndarray, scale: float, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For [N,rows,K] and [N,rows]. Returns the solution and each observation's error."""
-    errors = np.linalg.norm(values, axis=1)
-    for tolerance in scale * np.array([100, 30, 10, 4, 2, 1, 1]):
-        weighted = design * (1 / (1 + (errors / tolerance) ** 2) / scale**2)[:, None, None]
-        solution = np.linalg.solve(
+
+    def solve(weights: np.ndarray) -> np.ndarray:
+        weighted = design * (weights / scale**2)[:, None, None]
+        return np.linalg.solve(
             np.einsum("nri,nrj->ij", weighted, design) + prior, np.einsum("nri,nr->i", weighted, values)
         )
-        errors = np.linalg.norm(values - design @ solution, axis=1)
-    return solution, errors
+
+    def errors_of(solution: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(values - design @ solution, axis=1)
+
+    tolerances = [scale * times for times in (100, 30, 10, 4, 2, 1, 1)]
+    fit = fit_robustly(solve, errors_of, np.linalg.norm(values, axis=1), tolerances)
+    return fit.solution, fit.errors
 
 
 def register(fixed: Rasters, moving: Rasters) -> Registration | None:

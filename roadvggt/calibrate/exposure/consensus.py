@@ -11,6 +11,7 @@ import torch
 from roadvggt.calibrate.exposure.gains import Exposure
 from roadvggt.calibrate.exposure.observations import PER_METRE, Observations, ObservationTiles, unclipped
 from roadvggt.core.grid import runs_of
+from roadvggt.core.least_squares import cauchy_weights
 from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.spill import Spilled
 
@@ -56,7 +57,7 @@ def _judged(exposure: Exposure, sightings: Observations) -> dict[int, np.ndarray
     # Near views count for only a little more here, or the nearest would always be right.
     votes = samples.fades * unclipped(samples.colors) * samples.areas**-0.25
     errors = grey - _weighted_median(sightings, grey, votes)
-    fits = samples.fades / (1 + (errors / _OUTLIER) ** 2) ** 2
+    fits = samples.fades * cauchy_weights(errors, _OUTLIER) ** 2
     weights = samples.fades * fits * unclipped(samples.colors) / (samples.areas + 4e-4)
     casts = [sightings.mean(channel, weights) - channel for channel in logs.T]
     views, best = np.bincount(sightings.spots), np.full(sightings.spots.max() + 1, np.inf, np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.exposure.observations import Observations, ObservationTiles, unclipped
-from roadvggt.core.least_squares import solve_normal
+from roadvggt.core.least_squares import cauchy_weights, solve_normal
 
 _KNOTS = (9, 7)
 _MAX_ROWS_PER_VIEW = 400
@@ -60,7 +60,7 @@ class Exposure:
         sightings = square.thinned(stride)
         design, logs, samples = _design(sightings, self.cameras), sightings.log_colors(), sightings.samples
         weights, grey = np.sqrt(samples.fades) * unclipped(samples.colors) ** 2, (logs + design @ self.solution).mean(1)
-        weights = weights / (1 + ((grey - sightings.mean(grey, weights)) / tolerance) ** 2)
+        weights = weights * cauchy_weights(grey - sightings.mean(grey, weights), tolerance)
         # Each spot's true colour is its weighted mean, and is eliminated.
         spots = sparse.csr_matrix((np.ones(len(logs)), (sightings.spots, np.arange(len(logs)))))
         averaging = sparse.diags(1 / (spots @ weights + 1e-9)) @ spots @ sparse.diags(weights)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from roadvggt.calibrate.poses.pairs import pairs_along, revisits
 from roadvggt.core.grid import cell_keys, run_starts
-from roadvggt.core.least_squares import solve_normal
+from roadvggt.core.least_squares import fit_robustly, solve_normal
 from roadvggt.core.poses import nudge, rigid, transform
 from roadvggt.geometry.sources.protocol import GroundSource
 from roadvggt.logs.log import Frame, travel_m
@@ -52,11 +52,16 @@ def _compare(a: Frame, b: Frame, ours: _Patches, theirs: _Patches) -> tuple[np.n
     points, up = ours.points[i], a.world_from_ego[:3, 2]
     gaps, variances = (theirs.points[j] - points) @ up / up[2], ours.variances[i] + theirs.variances[j]
     own, other = (np.c_[np.ones(len(i)), points[:, :2] - frame.position[:2]] for frame in (a, b))
-    errors = gaps - np.median(gaps)
-    for tolerance in (25, 9, 4, 4):
-        weights = 1 / (variances + errors**2 / tolerance)
-        plane = np.linalg.solve((own.T * weights) @ own + 1e-3 * np.eye(3), (own.T * weights) @ gaps)
-        errors = gaps - own @ plane
+    sigmas = np.sqrt(variances)
+
+    def solve(weights: np.ndarray) -> np.ndarray:
+        weighted = own.T * (weights / variances)
+        return np.linalg.solve(weighted @ own + 1e-3 * np.eye(3), weighted @ gaps)
+
+    fit = fit_robustly(
+        solve, lambda plane: (gaps - own @ plane) / sigmas, (gaps - np.median(gaps)) / sigmas, (5, 3, 2, 2)
+    )
+    weights = fit.weights / variances
     design = np.c_[own, -other]
     weighted = design.T * weights * min(1, 30 / len(i))  # a sweep's errors are not independent
     return weighted @ design, weighted @ gaps

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.poses.matches import MIN_MATCHES, Ortho, enough_agree, information, match
-from roadvggt.core.least_squares import solve_normal
+from roadvggt.core.least_squares import fit_robustly, solve_normal
 from roadvggt.geometry.ground import Ground
 from roadvggt.geometry.photo import Photo
 from roadvggt.geometry.sampling import sample_ground
@@ -99,16 +99,19 @@ class Overlaps(NamedTuple):
             return None
         columns = (6 * self.pairs[..., None] + np.arange(6)).reshape(-1, 12)
         places = columns.repeat(12, 1).ravel(), np.tile(columns, 12).ravel()
-        errors = equations[..., 12]
-        for tolerance in (30, 15, 8, 4, 3, 2, 2):
-            weights = 1 / (1 + (errors**2).sum(1) / tolerance**2)
+
+        def solve(weights: np.ndarray) -> np.ndarray:
             blocks = _gram(equations, weights, starts, self.counts)
             normal = motions.T @ sparse.csr_matrix((blocks[:, :12, :12].ravel(), places), (size, size)) @ motions
             target = motions.T @ np.bincount(columns.ravel(), blocks[:, 12, :12].ravel(), size)
-            step = solve_normal(normal + prior, target - prior @ start)
+            return solve_normal(normal + prior, target - prior @ start)
+
+        def errors_of(step: np.ndarray) -> np.ndarray:
             moves = np.c_[-(motions @ step)[columns], np.ones(len(columns))]
-            errors = np.einsum("nrk,nk->nr", equations, moves.repeat(self.counts, 0))
-        return start + step if enough_agree(np.linalg.norm(errors, axis=1) < 2) else None
+            return np.linalg.norm(np.einsum("nrk,nk->nr", equations, moves.repeat(self.counts, 0)), axis=1)
+
+        fit = fit_robustly(solve, errors_of, np.linalg.norm(equations[..., 12], axis=1), (30, 15, 8, 4, 3, 2, 2))
+        return start + fit.solution if enough_agree(fit.errors < 2) else None
 
 
 def _gram(equations: np.ndarray, weights: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
