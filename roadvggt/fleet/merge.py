@@ -1,8 +1,11 @@
-"""Joining maps that share a world frame into one."""
+"""Merging maps that share a world frame into one.
+
+Each map is registered to those before it and turned back into dense Gaussians, and all of those are fused again.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import msgspec
@@ -11,7 +14,7 @@ import numpy as np
 from roadvggt.core.columns import COLOR, COVER, MEAN, OPACITY, SCALE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.grid import cell_keys, key_cells
-from roadvggt.core.poses import rigid, transform
+from roadvggt.core.poses import Origin, local_from_world, transform, world_from_local
 from roadvggt.core.settings import FusionSettings
 from roadvggt.fleet.registration import Registration, register
 from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, encode_records
@@ -31,135 +34,199 @@ from roadvggt.vectors.anchors import Anchors
 from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.transfer import absorb
 
-
-def _as_dense(surface: Surface, fit: Registration, onto: Surface, paths: Iterator[Path]) -> list[Chunk]:
-    """A map's Gaussians as dense ones again.
-
-    Off its own grid each is split, so that no cell of the new one is missed.
-    """
-    on_grid = surface is onto
-    parts = 1 if on_grid else 2 * int(np.ceil(surface.resolution / onto.resolution))
-    steps = ((np.arange(parts) + 0.5) / parts - 0.5) * surface.resolution
-    motion, chunks = rigid(None, np.negative(onto.origin)) @ fit.motion @ rigid(None, surface.origin), []
-    for rows in map(surface.rows, surface.heights):
-        values, dense = rows.values.numpy(), []
-        means = values[:, MEAN].astype(float)
-        if not on_grid:
-            means[:, :2] = (rows.cells.numpy() + 0.5) * surface.resolution - surface.origin[:2]
-        values[:, COLOR] *= fit.gains
-        values[:, OPACITY], values[:, SCALE] = 0.99, (values[:, SCALE] > 0) * COVER * onto.resolution / 2
-        for offset in ((x, y, 0) for x in steps for y in steps):
-            values[:, MEAN] = transform(motion, means + offset)
-            dense.append(
-                encode_records(values, rows.logits.numpy() - 2 * np.log(parts), rows.labels.numpy(), compact=True)
-            )
-        chunks.append(Chunk.saved([Chunk.of(dense)], next(paths)))
-    return chunks
-
-
-def _joined_surveys(surveys: list[Survey], motions: list[np.ndarray]) -> Survey:
-    whole = Survey(poses=[], trajectory=[], times_s=[], models=surveys[0].models, warnings=[], timings={})
-    for survey, motion in zip(surveys, motions, strict=True):
-        # Annotations find their frames by time, so logs that both count from 0 are put one after the other.
-        delay = max(whole.times_s) + 60 - min(survey.times_s) if set(whole.times_s) & set(survey.times_s) else 0
-        whole.poses += [
-            msgspec.structs.replace(
-                p,
-                world_from_sensor=(motion @ p.world_from_sensor).tolist(),
-                frame=p.frame + len(whole.times_s),
-                time_s=p.time_s + delay,
-            )
-            for p in survey.poses
-        ]
-        whole.trajectory += (motion @ survey.trajectory).tolist()
-        whole.times_s += [time + delay for time in survey.times_s]
-        whole.warnings += survey.warnings
-    return whole
+_STAGE = "Merging maps"
+_DENSE_OPACITY = 0.99
+"""As a view's dense Gaussians start out, since the fusion finishes them again."""
+_PARTS_PER_CELL = 2
+"""Along each side of a cell of the new grid, so that none is missed however a map is turned."""
+_PAUSE_S = 60
+"""Between two drives whose clocks would clash. It is long enough to count as a break in the recording."""
 
 
 def merge(folders: list[Path], out: Path, runtime: Runtime) -> dict[Path, Registration]:
     """Write one map of them all, on the first one's grid and with their annotations.
 
-    Returns how each other was laid.
+    Returns how each of the others was laid.
     """
-    if len({folder.resolve() for folder in folders}) < max(len(folders), 2):
+    distinct = {folder.resolve() for folder in folders}
+    if len(distinct) < max(len(folders), 2):
         raise RoadError("Merging takes two or more different maps.")
     check_new_folder(out)
     runtime = replace(runtime, device=CPU)  # each fusion here is used once, and the CPU streams it
-    works = [Workspace(folder, runtime=runtime) for folder in folders]
-    first, still = works[0].road, Registration(np.eye(4), np.ones(3))
-    for work in works:
-        if work.road.crs != first.crs:
-            frames = (road.crs or "its log's own frame" for road in (work.road, first))
-            raise RoadError(
-                f"{work.folder} is in {next(frames)} and {folders[0]} in {next(frames)}, so they share no world frame."
-            )
+    maps = [Workspace(folder, runtime=runtime) for folder in folders]
+    _check_same_crs(maps)
+
+    first = maps[0].road
     settings = FusionSettings(resolution=first.surface.resolution, deck=first.fusion_settings.deck)
-    fits = {folders[0]: still}
-    # Copies of the surfaces are used, so that the samples drawn from them are not all kept.
-    waiting = {work: _footprint(replace(work.road.surface), first.origin) for work in works[1:]}
     with runtime.cache.scratch() as scratch:
-        paths = (chunk_path(scratch.path, number) for number in count())
-        chunks = _as_dense(first.surface, still, first.surface, paths)
-        while waiting:
-            runtime.progress("Merging maps", len(fits), len(works))
-            work, fit = _next_to_lay(DenseCache(tuple(chunks), first.origin), settings, waiting, first.crs, runtime)
-            del waiting[work]
-            fits[work.folder] = fit or still
-            chunks += _as_dense(work.road.surface, fit or still, first.surface, paths)
-        surface = fuse_surface(DenseCache(tuple(chunks), first.origin), settings, runtime)
-    motions = [fits[work.folder].motion for work in works]
-    source = Source(", ".join(str(folder.absolute()) for folder in folders), MERGED, out.absolute().name, {})
-    survey = _joined_surveys([work.road.survey for work in works], motions)
-    road: RoadMap = replace(
+        laid = _LaidMaps(first, settings, scratch.path, runtime)
+        registrations = _lay_all(laid, maps[1:], runtime)
+        surface = laid.fuse()
+
+    motions = [np.eye(4), *(registrations[other].motion for other in maps[1:])]
+    survey = _join_surveys([each.road.survey for each in maps], motions)
+    paths = ", ".join(str(folder.absolute()) for folder in folders)
+    source = Source(path=paths, format=MERGED, scene=out.absolute().name, options={})
+    track = track_of(survey.times_s, survey.trajectory)
+    merged = replace(
         first,
         surface=surface,
         survey=survey,
         source=source,
-        identity=DriveIdentity(source.path, MERGED, source.scene, track_of(survey.times_s, survey.trajectory)),
+        identity=DriveIdentity(path=source.path, format=MERGED, scene=source.scene, track=track),
         fusion_settings=settings,
-        dense_count=sum(work.road.dense_count for work in works),
+        dense_count=sum(each.road.dense_count for each in maps),
     )
 
     def add_annotations(draft: Path) -> None:
-        check_new_folder(out)
-        sources = [(work.stored, motion) for work, motion in zip(works, motions, strict=True)]
+        check_new_folder(out)  # again, as merging takes a while
+        sources = [(each.stored, motion) for each, motion in zip(maps, motions, strict=True)]
         absorb(Annotations(draft, Anchors.of(survey)), sources)
 
-    road.write(out, add_annotations)
-    runtime.progress("Merging maps", len(works), len(works))
-    return {folder: fits[folder] for folder in folders[1:]}
+    merged.write(out, add_annotations)
+    runtime.progress(_STAGE, len(maps), len(maps))
+    return {other.folder: registrations[other] for other in maps[1:]}
 
 
-def _footprint(surface: Surface, origin: tuple[float, float, float]) -> np.ndarray:
-    """The dense tiles that a map lies on or beside."""
-    xy = surface.sample.values[:, :2].numpy() + np.subtract(surface.origin, origin)[:2]
-    middles = (key_cells(np.unique(cell_keys(xy, TILE_M))) + 0.5) * TILE_M
-    return np.unique([cell_keys(middles + TILE_M * (np.array(to) - 1), TILE_M) for to in np.ndindex(3, 3)])
+def _check_same_crs(maps: list[Workspace]) -> None:
+    def world_of(workspace: Workspace) -> str:
+        return workspace.road.crs or "its log's own frame"
+
+    first = maps[0]
+    for other in maps[1:]:
+        if other.road.crs != first.road.crs:
+            raise RoadError(
+                f"{other.folder} is in {world_of(other)} and {first.folder} in {world_of(first)}, "
+                "so they share no world frame."
+            )
 
 
-def _next_to_lay(
-    merged: DenseCache,
-    settings: FusionSettings,
-    waiting: dict[Workspace, np.ndarray],
-    crs: str | None,
-    runtime: Runtime,
-) -> tuple[Workspace, Registration | None]:
-    """One that overlaps what is merged so far, if any does. Only the ground under it is fused to find out."""
-    for work, footprint in waiting.items():
-        if not len(near := merged.only(footprint)):
-            continue
+class _LaidMaps:
+    """The maps that have been laid so far, as dense Gaussians on the disk about the first one's origin."""
+
+    def __init__(self, first: RoadMap, settings: FusionSettings, folder: Path, runtime: Runtime) -> None:
+        self.origin = first.origin
+        self._first = first.surface
+        self._settings = settings
+        self._runtime = runtime
+        self._paths = (chunk_path(folder, number) for number in count())
+        self._chunks: list[Chunk] = []
+        self.add(first.surface, Registration.identity())
+
+    def add(self, surface: Surface, registration: Registration) -> None:
+        for chunk in _as_dense(surface, registration, onto=self._first):
+            self._chunks.append(Chunk.saved([chunk], next(self._paths)))
+
+    def register(self, other: Workspace, tile_keys: np.ndarray) -> Registration | None:
+        """How another map lies on these, or None if it does not. Only the [T] tiles under it are fused to find out."""
+        under = self._dense().only(tile_keys)
+        if not len(under):
+            return None
         try:
-            if fit := register(
-                Rasters(fuse_surface(near, settings, runtime), settings.deck),
-                Rasters(replace(work.road.surface), "upper"),
-            ):
-                return work, fit
+            fixed = Rasters(fuse_surface(under, self._settings, self._runtime), self._settings.deck)
+            return register(fixed, Rasters(_uncached(other.road.surface), "upper"))
         except RoadError as error:
-            raise RoadError(f"{work.folder} will not align with the maps before it: {error}.") from error
-    work = next(iter(waiting))
-    if crs is None:
+            raise RoadError(f"{other.folder} will not align with the maps before it: {error}.") from error
+
+    def fuse(self) -> Surface:
+        return fuse_surface(self._dense(), self._settings, self._runtime)
+
+    def _dense(self) -> DenseCache:
+        return DenseCache(tuple(self._chunks), self.origin)
+
+
+def _lay_all(laid: _LaidMaps, others: list[Workspace], runtime: Runtime) -> dict[Workspace, Registration]:
+    """Lay the other maps on the first, in an order in which each overlaps those before it if it can."""
+    waiting = {other: _tiles_around(_uncached(other.road.surface), laid.origin) for other in others}
+    registrations: dict[Workspace, Registration] = {}
+    while waiting:
+        runtime.progress(_STAGE, 1 + len(registrations), 1 + len(others))
+        chosen, registration = _choose_next(laid, waiting)
+        del waiting[chosen]
+        registrations[chosen] = registration
+        laid.add(chosen.road.surface, registration)
+    return registrations
+
+
+def _choose_next(laid: _LaidMaps, waiting: dict[Workspace, np.ndarray]) -> tuple[Workspace, Registration]:
+    """Of maps with the [T] keys of their tiles, the first that overlaps those laid, or else the first as it lies."""
+    for other, tile_keys in waiting.items():
+        if registration := laid.register(other, tile_keys):
+            return other, registration
+    apart = next(iter(waiting))
+    if apart.road.crs is None:
         raise RoadError(
-            f"{work.folder} overlaps no other map and has no CRS, so nothing shows that they share a world frame."
+            f"{apart.folder} overlaps no other map and has no CRS, so nothing shows that they share a world frame."
         )
-    return work, None
+    return apart, Registration.identity()
+
+
+def _uncached(surface: Surface) -> Surface:
+    """A shallow copy. The sample that is drawn from it goes with it, so those of all the maps are not kept."""
+    return replace(surface)
+
+
+def _tiles_around(surface: Surface, origin: Origin) -> np.ndarray:
+    """[T] keys of the dense tiles about an origin that a map lies on or beside."""
+    xy = surface.sample.values[:, :2].numpy() + np.subtract(surface.origin, origin)[:2]
+    own_keys = np.unique(cell_keys(xy, TILE_M))
+    centres = (key_cells(own_keys) + 0.5) * TILE_M
+    offsets = product((-TILE_M, 0, TILE_M), repeat=2)
+    return np.unique([cell_keys(centres + offset, TILE_M) for offset in offsets])
+
+
+def _as_dense(surface: Surface, registration: Registration, onto: Surface) -> Iterator[Chunk]:
+    """A map's Gaussians as dense ones again, block by block, about the origin of `onto`.
+
+    Off its own grid each is split into parts that fill its cell and share its weight.
+    """
+    is_on_grid = surface is onto
+    parts = 1 if is_on_grid else _PARTS_PER_CELL * int(np.ceil(surface.resolution / onto.resolution))
+    steps = ((np.arange(parts) + 0.5) / parts - 0.5) * surface.resolution
+    onto_from_local = local_from_world(onto.origin) @ registration.motion @ world_from_local(surface.origin)
+
+    for key in surface.heights:
+        rows = surface.rows(key)
+        values = rows.values.numpy()
+        centres = values[:, MEAN].astype(float)
+        if not is_on_grid:
+            centres[:, :2] = (rows.cells.numpy() + 0.5) * surface.resolution - surface.origin[:2]
+        values[:, COLOR] *= registration.gains
+        values[:, OPACITY] = _DENSE_OPACITY
+        has_extent = values[:, SCALE] > 0  # a flat Gaussian stays flat
+        values[:, SCALE] = has_extent * COVER * onto.resolution / _PARTS_PER_CELL
+        logits = rows.logits.numpy() - 2 * np.log(parts)
+
+        records = []
+        for x, y in product(steps, repeat=2):
+            values[:, MEAN] = transform(onto_from_local, centres + np.array([x, y, 0]))
+            records.append(encode_records(values, logits, rows.labels.numpy(), compact=True))
+        yield Chunk.of(records)
+
+
+def _join_surveys(surveys: list[Survey], motions: list[np.ndarray]) -> Survey:
+    """The drives one after another, each after its [4,4] motion."""
+    joined = Survey(poses=[], trajectory=[], times_s=[], models=surveys[0].models, warnings=[], timings={})
+    for survey, motion in zip(surveys, motions, strict=True):
+        first_frame = len(joined.times_s)
+        delay_s = _delay_s(joined.times_s, survey.times_s)
+        joined.poses += [
+            msgspec.structs.replace(
+                pose,
+                world_from_sensor=(motion @ pose.world_from_sensor).tolist(),
+                frame=first_frame + pose.frame,
+                time_s=pose.time_s + delay_s,
+            )
+            for pose in survey.poses
+        ]
+        joined.trajectory += (motion @ survey.trajectory).tolist()
+        joined.times_s += [time_s + delay_s for time_s in survey.times_s]
+        joined.warnings += survey.warnings
+    return joined
+
+
+def _delay_s(taken_s: list[float], new_s: list[float]) -> float:
+    """Annotations find their frames by time, so logs that both count from 0 are put one after the other."""
+    if set(taken_s).isdisjoint(new_s):
+        return 0
+    return max(taken_s) + _PAUSE_S - min(new_s)

@@ -1,136 +1,251 @@
-"""Finding the motion and gain that lay one map on another."""
+"""Registration: finding the rigid motion and the gain that lay one map on another.
+
+Heights give the lift and tilt, and matches between the two maps' textures give the shift and yaw. The two alternate,
+since on a slope each looks like the other.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from roadvggt.calibrate.poses.matches import Ortho, enough_agree, information, match
-from roadvggt.core.classes import CARRIAGEWAY, SIDEWALK
+from roadvggt.calibrate.poses.matches import Matches, Search, enough_agree, match
+from roadvggt.core.columns import MEAN
 from roadvggt.core.errors import RoadError
 from roadvggt.core.grid import cell_keys
-from roadvggt.core.least_squares import fit_robustly
-from roadvggt.core.poses import nudge, rigid, transform
+from roadvggt.core.least_squares import RobustFit, fit_robustly
+from roadvggt.core.poses import nudge, transform
+from roadvggt.fleet.placed import PlacedMap
 from roadvggt.maps.rasters import Rasters
 
-_ROUNDS = ((10, 14), (20, 8), (20, 4))  # points per metre, and the search in points
-_WINDOW_M, _MAX_WINDOWS = 7.2, 150
 _MIN_OVERLAP_M2 = 25.0
-_PRIOR = np.diag(np.array([1, 1, np.radians(2)]) ** -2.0)
+"""Less than this holds too few patches to match."""
+_SEARCHES = (
+    Search(per_metre=10, radius_px=14),
+    Search(per_metre=20, radius_px=8),
+    Search(per_metre=20, radius_px=4),
+)
+"""The first sets how far a map can be moved. Each round leaves less error for the next."""
+_WINDOW_M = 7.2
+"""The side of the squares that are matched, which is a whole number of patches in each search."""
+_MAX_WINDOWS = 150
+"""Plenty for three unknowns, and it bounds the time that a long overlap takes."""
+_TOLERANCES = (100, 30, 10, 4, 2, 1, 1)
+"""In a fit's noise. They start wide, since at first even a true match is as far off as the map is."""
+
+_MATCH_NOISE = 2
+"""Of a match between two drives, in the standard deviations that it claims."""
+_MAX_AGREEING_ERROR = 3
+"""In those standard deviations."""
+_SHIFT_PRIOR = np.diag(np.array([1, 1, np.radians(2)]) ** -2.0)
+"""[3,3] information about no step in x, y (1 m) and yaw (2 degrees). It holds what plain lines leave free."""
+
+_HEIGHT_NOISE_M = 0.02
+"""Of the gap between two maps of one road."""
+_TILT_PRIOR_PER_POINT = np.diag([0, 1e3, 1e3])
+"""[3,3] information about no lift and no slopes. A small overlap must not tip a long map, however many its points."""
+_MAX_HEIGHT_RESIDUAL_M = 0.1
+"""Maps that differ by about a kerb's height everywhere are not of one surface."""
+_DARK = 0.01
+"""Added before taking a ratio of colours, so that black gives none that is boundless."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Registration:
+    """How one map was laid on another, and how well they then agree."""
+
     motion: np.ndarray
-    """Takes the moving map's world to the fixed map's."""
+    """[4,4] from the moving map's world to the fixed map's."""
     gains: np.ndarray
+    """[3] factors for the moving map's colours."""
     overlap_m2: float = 0
     shift_m: float = 0
+    """How far the overlap's centre moved over the ground."""
     yaw_deg: float = 0
     lift_m: float = 0
+    """How far that centre rose."""
     residual_m: float = 0
     """The median distance between matched patches, after the motion."""
     height_residual_m: float = 0
+    """The median gap in height, after the motion."""
     exposure_residual: float = 0
     """The median difference in log brightness, after the gains."""
 
+    @classmethod
+    def identity(cls) -> "Registration":
+        """Of a map that stays as it is."""
+        return cls(motion=np.eye(4), gains=np.ones(3))
 
-@dataclass(frozen=True, eq=False)
-class _Placed:
-    rasters: Rasters
+
+class _Overlap(NamedTuple):
+    """The ground that both maps show as paving, before any motion."""
+
+    points: np.ndarray
+    """[N,3] a sample of it, in the world."""
+    centre: np.ndarray
+    """[3] about which the moving map is turned and tilted."""
+    area_m2: float
+
+
+class _Differences(NamedTuple):
+    """The fixed map less the moving one, at the points of the overlap that both still show."""
+
+    arms: np.ndarray
+    """[N,3] metres from the overlap's centre."""
+    gaps_m: np.ndarray
+    """[N] in height."""
+    log_ratios: np.ndarray
+    """[N,3] of colour."""
+
+
+class _Step(NamedTuple):
+    """A further motion of the moving map."""
+
     motion: np.ndarray
+    """[4,4]."""
+    residual_m: float
+    """The median error that it leaves."""
+    is_confirmed: bool
+    """Whether the maps agree well enough after it."""
 
-    def at(self, xy: np.ndarray, near_z: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At [N,2] points of the fixed world: whether there is paving, its colour and its height."""
-        world_from_local = self.motion @ rigid(None, self.rasters.surface.origin)
-        local = transform(np.linalg.inv(world_from_local), np.c_[xy, np.full(len(xy), near_z)])
-        rgba, local[:, 2] = self.rasters.rgba.smooth(local), self.rasters.heights.at(local)
-        paved = np.isin(self.rasters.labels.at(local), (*CARRIAGEWAY, SIDEWALK)) & (rgba[:, 3] > 254)
-        return paved, rgba[:, :3] / 255, transform(world_from_local, local)[:, 2]
 
-    def ortho(self, window: np.ndarray, per_metre: int, margin: int) -> Ortho:
-        corner, side = np.rint(window[:2] * per_metre).astype(int) - margin, round(_WINDOW_M * per_metre) + 2 * margin
-        xy = (np.mgrid[:side, :side].reshape(2, -1).T + corner + 0.5) / per_metre
-        paved, colors, heights = self.at(xy, window[2])
-        return Ortho.of_cells(
-            corner, (side, side), np.unravel_index(np.flatnonzero(paved), (side, side)), colors[paved], heights[paved]
+def register(fixed_rasters: Rasters, moving_rasters: Rasters) -> Registration | None:
+    """Lay the second map on the first. None if they do not overlap. Raises if no small motion makes them agree."""
+    fixed = PlacedMap(fixed_rasters, np.eye(4))
+    moving = PlacedMap(moving_rasters, np.eye(4))
+    overlap = _find_overlap(fixed, moving)
+    if overlap is None:
+        return None
+
+    windows = _choose_windows(overlap.points)
+    for search in _SEARCHES:
+        moving = moving.moved(_fit_heights(fixed, moving, overlap).motion)
+        slide = _fit_matches(_match_windows(fixed, moving, windows, search), overlap.centre)
+        moving = moving.moved(slide.motion)
+    if not slide.is_confirmed:
+        reach_m = _SEARCHES[0].radius_px / _SEARCHES[0].per_metre
+        raise RoadError(
+            f"they overlap on {overlap.area_m2:,.0f} square metres, "
+            f"but no shift of up to {reach_m:.1f} m makes their markings agree"
         )
 
+    levelling = _fit_heights(fixed, moving, overlap)
+    if not levelling.is_confirmed:
+        raise RoadError(
+            f"their heights differ by {levelling.residual_m:.2f} m where they overlap, however they are laid"
+        )
+    moving = moving.moved(levelling.motion)
 
-def _robust_fit(
-    design: np.ndarray, values: np.ndarray, scale: float, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For [N,rows,K] and [N,rows]. Returns the solution and each observation's error."""
+    log_ratios = _compare(fixed, moving, overlap).log_ratios
+    log_gains = np.median(log_ratios, 0)
+    brightness_errors = (log_ratios - log_gains).mean(1)
+    x, y, z = transform(moving.motion, overlap.centre[None])[0] - overlap.centre
+    return Registration(
+        motion=moving.motion,
+        gains=np.exp(log_gains),
+        overlap_m2=overlap.area_m2,
+        shift_m=float(np.hypot(x, y)),
+        yaw_deg=float(np.degrees(np.arctan2(moving.motion[1, 0], moving.motion[0, 0]))),
+        lift_m=float(z),
+        residual_m=slide.residual_m,
+        height_residual_m=levelling.residual_m,
+        exposure_residual=float(np.median(np.abs(brightness_errors))),
+    )
+
+
+def _find_overlap(fixed: PlacedMap, moving: PlacedMap) -> _Overlap | None:
+    surface = moving.rasters.surface
+    points = surface.sample.values[:, MEAN].double().numpy() + surface.origin
+    xy = points[:, :2]
+    shared = points[fixed.look_up(xy, near_z=0).is_paved & moving.look_up(xy, near_z=0).is_paved]
+    cells_per_point = surface.size / surface.sample.size
+    area_m2 = len(shared) * cells_per_point * surface.resolution**2
+    if area_m2 < _MIN_OVERLAP_M2:
+        return None
+    return _Overlap(points=shared, centre=shared.mean(0), area_m2=area_m2)
+
+
+def _choose_windows(points: np.ndarray) -> np.ndarray:
+    """[W,3] the corners of squares from all over [N,3] points, each with the height of one point in it."""
+    _, one_per_window = np.unique(cell_keys(points[:, :2], _WINDOW_M), return_index=True)
+    stride = 1 + len(one_per_window) // _MAX_WINDOWS
+    corners = points[one_per_window[::stride]]
+    corners[:, :2] = np.floor(corners[:, :2] / _WINDOW_M) * _WINDOW_M
+    return corners
+
+
+def _match_windows(fixed: PlacedMap, moving: PlacedMap, windows: np.ndarray, search: Search) -> Matches:
+    """The fixed map's patches in the moving map, within the squares at [W,3] corners."""
+    per_window = []
+    for corner in windows:
+        fixed_ortho = fixed.draw_ortho(corner, _WINDOW_M, search)
+        moving_ortho = moving.draw_ortho(corner, _WINDOW_M, search)
+        per_window.append(match(fixed_ortho, moving_ortho, search))
+    return Matches.joined(per_window)
+
+
+def _compare(fixed: PlacedMap, moving: PlacedMap, overlap: _Overlap) -> _Differences:
+    xy = overlap.points[:, :2]
+    in_fixed = fixed.look_up(xy, near_z=overlap.centre[2])
+    in_moving = moving.look_up(xy, near_z=overlap.centre[2])
+    shared = in_fixed.is_paved & in_moving.is_paved
+    ratios = (in_fixed.colors + _DARK) / (in_moving.colors + _DARK)
+    return _Differences(
+        arms=overlap.points[shared] - overlap.centre,
+        gaps_m=(in_fixed.heights - in_moving.heights)[shared],
+        log_ratios=np.log(ratios)[shared],
+    )
+
+
+def _fit_heights(fixed: PlacedMap, moving: PlacedMap, overlap: _Overlap) -> _Step:
+    """The lift and tilt that close the gaps in height."""
+    differences = _compare(fixed, moving, overlap)
+    count = len(differences.gaps_m)
+    median_gap_m = np.median(differences.gaps_m)
+    gaps_m = differences.gaps_m - median_gap_m
+    design = np.c_[np.ones(count), differences.arms[:, :2]]
+    fit = _fit_linear(design[:, None], gaps_m[:, None], noise=_HEIGHT_NOISE_M, prior=count * _TILT_PRIOR_PER_POINT)
+
+    lift_m, slope_x, slope_y = fit.solution
+    motion = nudge((0, 0, lift_m + median_gap_m), (slope_y, -slope_x, 0), about=overlap.centre)
+    residual_m = float(np.median(fit.errors))
+    return _Step(motion=motion, residual_m=residual_m, is_confirmed=residual_m <= _MAX_HEIGHT_RESIDUAL_M)
+
+
+def _fit_matches(matches: Matches, centre: np.ndarray) -> _Step:
+    """The shift, and the yaw about a [3] centre, that undo the matches' shifts."""
+    if not len(matches):
+        return _Step(motion=np.eye(4), residual_m=np.inf, is_confirmed=False)
+    arm_x, arm_y = (matches.points[:, :2] - centre[:2]).T
+    by_shift = np.broadcast_to(np.eye(2), (len(matches), 2, 2))
+    by_yaw = np.stack([-arm_y, arm_x], 1)
+    whitening = np.linalg.cholesky(matches.information).transpose(0, 2, 1)
+    design = whitening @ np.dstack([by_shift, by_yaw])
+    wanted = -(whitening @ matches.shifts[..., None])[..., 0]
+    fit = _fit_linear(design, wanted, noise=_MATCH_NOISE, prior=_SHIFT_PRIOR)
+
+    x, y, yaw = fit.solution
+    sigmas_per_metre = np.linalg.norm(whitening, ord=2, axis=(1, 2))  # in each match's surest direction
+    return _Step(
+        motion=nudge((x, y, 0), (0, 0, yaw), about=centre),
+        residual_m=float(np.median(fit.errors / sigmas_per_metre)),
+        is_confirmed=enough_agree(fit.errors < _MAX_AGREEING_ERROR),
+    )
+
+
+def _fit_linear(design: np.ndarray, values: np.ndarray, *, noise: float, prior: np.ndarray) -> RobustFit:
+    """Fit [K] unknowns, with [K,K] information about 0, to N observations: an [N,R,K] design and [N,R] values."""
 
     def solve(weights: np.ndarray) -> np.ndarray:
-        weighted = design * (weights / scale**2)[:, None, None]
-        return np.linalg.solve(
-            np.einsum("nri,nrj->ij", weighted, design) + prior, np.einsum("nri,nr->i", weighted, values)
-        )
+        """[K] for [N] weights."""
+        weighted = design * (weights / noise**2)[:, None, None]
+        normal = np.einsum("nri,nrj->ij", weighted, design)
+        target = np.einsum("nri,nr->i", weighted, values)
+        return np.linalg.solve(normal + prior, target)
 
     def errors_of(solution: np.ndarray) -> np.ndarray:
+        """[N] under a [K] solution."""
         return np.linalg.norm(values - design @ solution, axis=1)
 
-    tolerances = [scale * times for times in (100, 30, 10, 4, 2, 1, 1)]
-    fit = fit_robustly(solve, errors_of, np.linalg.norm(values, axis=1), tolerances)
-    return fit.solution, fit.errors
-
-
-def register(fixed: Rasters, moving: Rasters) -> Registration | None:
-    """None if they do not overlap. Raises if they do, and no small motion makes them agree."""
-    base, own = _Placed(fixed, np.eye(4)), _Placed(moving, np.eye(4))
-    sample = moving.surface.sample
-    stride, points = moving.surface.size / sample.size, sample.values[:, :3].double().numpy() + moving.surface.origin
-    points = points[base.at(points[:, :2], 0)[0] & own.at(points[:, :2], 0)[0]]
-    if (overlap := len(points) * stride * moving.surface.resolution**2) < _MIN_OVERLAP_M2:
-        return None
-    centre = points.mean(0)
-
-    def compared(own: _Placed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        (a, ours, high), (b, theirs, low) = (placed.at(points[:, :2], centre[2]) for placed in (base, own))
-        return points[a & b] - centre, (high - low)[a & b], np.log((ours + 0.01) / (theirs + 0.01))[a & b]
-
-    def levelled(own: _Placed) -> tuple[_Placed, float]:
-        arms, gaps, _ = compared(own)
-        design = np.c_[np.ones(len(arms)), arms[:, :2]][:, None]
-        # A small overlap must not tip a long map.
-        (lift, east, north), errors = _robust_fit(
-            design, (gaps - np.median(gaps))[:, None], 0.02, len(gaps) * np.diag([0, 1e3, 1e3])
-        )
-        return _Placed(moving, nudge((0, 0, lift + np.median(gaps)), (north, -east, 0), centre) @ own.motion), float(
-            np.median(errors)
-        )
-
-    _, first = np.unique(cell_keys(points[:, :2], _WINDOW_M), return_index=True)
-    windows = points[first[:: 1 + len(first) // _MAX_WINDOWS]]
-    windows[:, :2] = np.floor(windows[:, :2] / _WINDOW_M) * _WINDOW_M
-    for per_metre, search in _ROUNDS:
-        own, _ = levelled(own)
-        found = np.concatenate(
-            [
-                match(base.ortho(w, per_metre, search), own.ortho(w, per_metre, search), per_metre, search)
-                for w in windows
-            ]
-        )
-        if len(found):
-            arms, whiten = (
-                found[:, :2] - centre[:2],
-                np.linalg.cholesky(information(found)).transpose(0, 2, 1),
-            )
-            design = np.dstack([np.broadcast_to(np.eye(2), (len(found), 2, 2)), arms[:, ::-1] * (-1, 1)])
-            step, errors = _robust_fit(whiten @ design, -(whiten @ found[:, 3:5, None])[..., 0], 2, _PRIOR)
-            own = _Placed(moving, nudge((*step[:2], 0), (0, 0, step[2]), centre) @ own.motion)
-    if not len(found) or not enough_agree(errors < 3):
-        raise RoadError(
-            f"they overlap on {overlap:,.0f} square metres, but no shift of up to 1.4 m makes their markings agree"
-        )
-    own, height_residual = levelled(own)
-    if height_residual > 0.1:
-        raise RoadError(f"their heights differ by {height_residual:.2f} m where they overlap, however they are laid")
-    ratios, move = compared(own)[2], transform(own.motion, centre[None])[0] - centre
-    logs, yaw = np.median(ratios, 0), np.degrees(np.arctan2(own.motion[1, 0], own.motion[0, 0]))
-    residuals = (
-        np.median(errors / np.linalg.norm(whiten, 2, (1, 2))),
-        height_residual,
-        np.median(np.abs((ratios - logs).mean(1))),
-    )
-    return Registration(own.motion, np.exp(logs), overlap, *map(float, (np.hypot(*move[:2]), yaw, move[2], *residuals)))
+    tolerances = [noise * tolerance for tolerance in _TOLERANCES]
+    return fit_robustly(solve, errors_of, np.linalg.norm(values, axis=1), tolerances)

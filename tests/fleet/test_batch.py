@@ -1,3 +1,5 @@
+"""Batches on a local Ray: failures, second runs, an existing cluster, and the folders' names."""
+
 import json
 import os
 import shutil
@@ -16,11 +18,13 @@ from roadvggt.fleet import batch
 
 
 def run(logs, out, *flags):
+    """The rows of a batch's summary, by scene or else by log."""
     try:
         main(["batch", "--log", *map(str, logs), "--out", str(out), "--frames", ":2", *flags])
     except SystemExit as failure:
         assert "failed" in str(failure)
-    return {(row["scene"] or Path(row["log"]).name): row for row in json.loads((out / batch.SUMMARY).read_text())}
+    rows = json.loads((out / batch.SUMMARY).read_text())
+    return {(row["scene"] or Path(row["log"]).name): row for row in rows}
 
 
 def test_a_bad_log_or_a_killed_worker_costs_one_attempt_and_a_second_run_does_the_rest(
@@ -31,7 +35,9 @@ def test_a_bad_log_or_a_killed_worker_costs_one_attempt_and_a_second_run_does_th
     ordinary = batch._run
 
     def dies_on_one(job):
-        return os.kill(os.getpid(), signal.SIGKILL) if job.scene == "killed" else ordinary(job)
+        if job.scene == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return ordinary(job)
 
     dies_on_one.__module__ = "__main__"  # so that it is sent to the workers by value
     with monkeypatch.context() as patch:
@@ -54,15 +60,26 @@ def test_a_bad_log_or_a_killed_worker_costs_one_attempt_and_a_second_run_does_th
     assert open_map(tmp_path / "out/killed").counts["frames"] == 2
 
 
+def first_x(folder):
+    world_from_ego = open_map(folder).survey.trajectory[0]
+    return world_from_ego[0][3]
+
+
 def test_a_second_run_makes_a_map_again_if_its_log_or_its_files_have_changed(own_log, tmp_path):
     job = batch.Job(
-        own_log, own_log.name, tmp_path / "map", PredictionSettings(frames=":2"), FusionSettings(), False, False
+        log=own_log,
+        scene=own_log.name,
+        folder=tmp_path / "map",
+        prediction=PredictionSettings(frames=":2"),
+        fusion=FusionSettings(),
+        sweeps=False,
+        overwrite=False,
     )
     assert [job.run().status for _ in range(2)] == ["done", "already done"]
-    before = open_map(job.folder).survey.trajectory[0][0][3]
+    x_before = first_x(job.folder)
     shift_trajectory(own_log, 2, 0)
     assert job.run().status == "done"
-    assert open_map(job.folder).survey.trajectory[0][0][3] == pytest.approx(before + 2, abs=0.02)
+    assert first_x(job.folder) == pytest.approx(x_before + 2, abs=0.02)
     (job.folder / "bev/rgb.tif").unlink()
     assert [job.run().status for _ in range(2)] == ["done", "already done"]
 
@@ -85,7 +102,8 @@ def test_a_batch_runs_on_a_cluster_that_is_already_there_and_leaves_it_running(s
         address = head.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
         assert run([short_log], tmp_path, "--address", address)["short"]["status"] == "done"
-        assert head.communicate("\n")[0].split() == ["2"]
+        job_count, _ = head.communicate("\n")
+        assert job_count.split() == ["2"]  # its own and the batch's
 
 
 def test_a_local_ray_is_on_loopback_and_has_no_reporting_process():
@@ -96,6 +114,6 @@ def test_a_local_ray_is_on_loopback_and_has_no_reporting_process():
 
 @pytest.mark.parametrize("scenes", [["../../x", "/etc"], ["a", "A"], ["same", "same"]])
 def test_scene_names_become_distinct_plain_folders(scenes, tmp_path):
-    names = batch._folders([(tmp_path / str(i), scene) for i, scene in enumerate(scenes)])
+    names = batch._folder_names([batch._Scene(log=tmp_path / str(i), name=scene) for i, scene in enumerate(scenes)])
     assert len({name.lower() for name in names}) == 2
     assert all((tmp_path / name).resolve().parent == tmp_path for name in names)

@@ -1,4 +1,7 @@
+"""Merging maps of the generated street."""
+
 import json
+import re
 import shutil
 
 import numpy as np
@@ -22,7 +25,8 @@ def test_a_displaced_half_comes_back_with_its_annotations(street_log, tmp_path, 
     place = Street().point(np.array([30.0]), np.array([1.0]))
     Workspace(tmp_path / "b").stored.add("note", transform(motion, place), text="here")
     main(["merge", "--map", str(tmp_path / "a"), str(tmp_path / "b"), "--out", str(tmp_path / "both")])
-    assert float(capsys.readouterr().out.split(" degrees")[0].split()[-1]) == pytest.approx(-0.5, abs=0.06)
+    printed_yaw = re.search(r"(\S+) degrees", capsys.readouterr().out).group(1)
+    assert float(printed_yaw) == pytest.approx(-0.5, abs=0.06)
     work = Workspace(tmp_path / "both")
     (note,) = work.stored.kept()
     np.testing.assert_allclose(note.points, place, atol=0.04)
@@ -33,10 +37,11 @@ def test_a_displaced_half_comes_back_with_its_annotations(street_log, tmp_path, 
 
 
 def test_maps_in_different_frames_are_refused(own_map, tmp_path):
-    other = shutil.copytree(own_map, tmp_path / "other") / "manifest.json"
-    other.write_text(json.dumps(json.loads(other.read_text()) | {"crs": "EPSG:32632"}))
+    other = shutil.copytree(own_map, tmp_path / "other")
+    manifest = json.loads((other / "manifest.json").read_text())
+    (other / "manifest.json").write_text(json.dumps(manifest | {"crs": "EPSG:32632"}))
     with pytest.raises(RoadError, match="share no world frame"):
-        merge([own_map, other.parent], tmp_path / "out", default_runtime())
+        merge([own_map, other], tmp_path / "out", default_runtime())
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,5 @@
-"""Refining poses: levelling on the ground's heights, then aligning views on its texture."""
+"""Refining poses: levelling on the ground's heights, then aligning views on its texture.
+
+The three solves are `level`, `loops` and `align`. The last two repeat the same steps: `pairs` chooses views, `overlaps`
+draws each as an `ortho` and finds their `matches`, and `motions` solves those for the `unknowns`.
+"""

@@ -1,4 +1,4 @@
-"""Camera mountings, clock offsets and frame poses, refined until the views agree on the ground.
+"""Aligning views: camera mountings, clock offsets and frame poses, refined until the views agree on the ground.
 
 It is one sparse least-squares problem. Every unknown has a prior at zero, so what the data cannot support stays as
 the log gave it.
@@ -9,31 +9,44 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from roadvggt.calibrate.poses.overlaps import Overlaps, Photos, view_pairs
-from roadvggt.calibrate.poses.pairs import pairs_along, revisits
+from roadvggt.calibrate.poses.matches import Search
+from roadvggt.calibrate.poses.motions import solve_motions
+from roadvggt.calibrate.poses.overlaps import Photos, match_views
+from roadvggt.calibrate.poses.pairs import pairs_along, revisits, view_pairs
 from roadvggt.calibrate.poses.unknowns import Unknowns
 from roadvggt.geometry.ground import Ground
 from roadvggt.logs.log import Frame
 from roadvggt.runtime.context import Runtime
 
-_ROUNDS = ((10, 12), (20, 8), (20, 5), (20, 3))  # points per metre, and the search in points
+_PAIR_GAPS_M = (2, 5, 8)
+"""Near frames share most ground, and further ones see it from another angle, which shows a mounting's error."""
+_SEARCHES = (
+    Search(per_metre=10, radius_px=12),
+    Search(per_metre=20, radius_px=8),
+    Search(per_metre=20, radius_px=5),
+    Search(per_metre=20, radius_px=3),
+)
+"""From 1.2 m down to 15 cm, as each round leaves less error for the next."""
+_REFIT_ROUND = 2
+"""The ground is fitted again before this round, when the poses are nearly right."""
 
 
 def align_views(
     frames: list[Frame], photos: Photos, ground: Ground, refit: Callable[[list[Frame]], Ground], runtime: Runtime
 ) -> tuple[list[Frame], Ground]:
-    """The ground is refitted for the last two rounds."""
-    pairs = view_pairs(
-        frames, [*((k, k) for k in range(len(frames))), *pairs_along(frames, (2, 5, 8)), *revisits(frames)]
-    )
+    """The frames with their views aligned, and the ground that `refit` gave for them on the way."""
+    within_frames = [(index, index) for index in range(len(frames))]
+    pairs = view_pairs(frames, within_frames + pairs_along(frames, _PAIR_GAPS_M) + revisits(frames))
     unknowns = Unknowns(frames)
-    solution, prior = np.zeros(len(unknowns.sigmas)), sparse.diags(unknowns.sigmas**-2)
-    for per_metre, search_px in runtime.track("Aligning views", _ROUNDS):
-        if (per_metre, search_px) == _ROUNDS[-2]:
+    prior = sparse.diags(unknowns.sigmas**-2)
+    as_logged = np.zeros(len(unknowns.sigmas))
+
+    solution = as_logged
+    for round_number, search in enumerate(runtime.track("Aligning views", _SEARCHES)):
+        if round_number == _REFIT_ROUND:
             ground = refit(frames)
-        found = Overlaps.of(frames, pairs, photos, ground, per_metre, search_px, runtime.threads).solved(
-            unknowns.motions, prior, solution
-        )
-        solution = 0 * solution if found is None else found  # what a later round cannot confirm is undone
-        frames = unknowns.applied(solution)
+        overlaps = match_views(frames, pairs, photos=photos, ground=ground, search=search, threads=runtime.threads)
+        found = solve_motions(overlaps, unknowns, prior=prior, start=solution)
+        solution = as_logged if found is None else found  # what a later round cannot confirm is undone
+        frames = unknowns.apply(solution)
     return frames, ground

@@ -1,4 +1,4 @@
-"""Height, pitch and roll for each frame, from where their ground returns overlap.
+"""Levelling: a height, pitch and roll for each frame, from where their ground returns overlap.
 
 All are solved at once and tied to the log's own attitude, so that a long drive does not curl.
 """
@@ -9,111 +9,152 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from roadvggt.calibrate.poses.pairs import pairs_along, revisits
-from roadvggt.core.grid import cell_keys, run_starts
-from roadvggt.core.least_squares import fit_robustly, solve_normal
-from roadvggt.core.poses import nudge, rigid, transform
+from roadvggt.calibrate.poses.ground_cells import GroundCells, average_in_cells, compare_cells
+from roadvggt.calibrate.poses.pairs import Pair, pairs_along, revisits
+from roadvggt.core.least_squares import solve_normal
+from roadvggt.core.poses import nudge, rigid
 from roadvggt.geometry.sources.protocol import GroundSource
-from roadvggt.logs.log import Frame, travel_m
+from roadvggt.logs.log import Frame, View, travel_m
 from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.spill import Spilled
 
-_CELL_M = 0.5
+_PAIR_GAPS_M = (2, 5, 9, 14)
+"""Near frames share most cells, and further ones keep small errors from adding up."""
 _TILT_SIGMA = np.radians(0.3)
+"""A log's attitude is measured against gravity, so it is trusted closely."""
 _HEIGHT_SIGMA_M = 1.0
+"""GPS heights wander."""
+_NO_HEIGHT_SIGMA_M = 1e3
+"""For a log that stores no heights, and must not be pulled flat."""
+_MIN_HEIGHT_RANGE_M = 1e-3
+"""A log whose heights differ by less stores none."""
+_TINY_STEP_M = 1e-6
+"""Keeps the distance driven rising while the car stands, as interpolation needs."""
+_MIN_INTERVAL_S = 0.05
+"""A rate of climb over a shorter time would be mostly noise."""
 
 
-class _Patches(NamedTuple):
-    """The flat cells of one frame's ground."""
+class _Corrections(NamedTuple):
+    """The plane that is added to each frame's ground."""
 
-    keys: np.ndarray
-    points: np.ndarray
-    variances: np.ndarray
-
-
-def _patches(frame: Frame, ground: np.ndarray) -> _Patches:
-    points = transform(frame.world_from_ego, ground.astype(float))
-    keys = cell_keys(points[:, :2], _CELL_M)
-    order = np.argsort(keys)
-    starts = run_starts(keys[order])
-    counts = np.diff(starts, append=len(keys))
-    means = np.add.reduceat(points[order], starts) / counts[:, None]
-    spread = np.add.reduceat(ground[order, 2].astype(float) ** 2, starts) / counts
-    spread -= (np.add.reduceat(ground[order, 2].astype(float), starts) / counts) ** 2
-    ranges = np.linalg.norm(means - frame.position, axis=1)
-    return _Patches(keys[order][starts], means, 0.008**2 + (0.0008 * ranges) ** 2 + 4 * spread)
-
-
-def _compare(a: Frame, b: Frame, ours: _Patches, theirs: _Patches) -> tuple[np.ndarray, np.ndarray] | None:
-    """Normal equations in the lift and the two slopes of each frame."""
-    _, i, j = np.intersect1d(ours.keys, theirs.keys, assume_unique=True, return_indices=True)
-    if len(i) < 20:
-        return None
-    points, up = ours.points[i], a.world_from_ego[:3, 2]
-    gaps, variances = (theirs.points[j] - points) @ up / up[2], ours.variances[i] + theirs.variances[j]
-    own, other = (np.c_[np.ones(len(i)), points[:, :2] - frame.position[:2]] for frame in (a, b))
-    sigmas = np.sqrt(variances)
-
-    def solve(weights: np.ndarray) -> np.ndarray:
-        weighted = own.T * (weights / variances)
-        return np.linalg.solve(weighted @ own + 1e-3 * np.eye(3), weighted @ gaps)
-
-    fit = fit_robustly(
-        solve, lambda plane: (gaps - own @ plane) / sigmas, (gaps - np.median(gaps)) / sigmas, (5, 3, 2, 2)
-    )
-    weights = fit.weights / variances
-    design = np.c_[own, -other]
-    weighted = design.T * weights * min(1, 30 / len(i))  # a sweep's errors are not independent
-    return weighted @ design, weighted @ gaps
+    lifts_m: np.ndarray
+    """[frames] at the car."""
+    slopes_x: np.ndarray
+    """[frames] rise per metre of the world's x."""
+    slopes_y: np.ndarray
+    """[frames]."""
 
 
 def level_frames(frames: list[Frame], source: GroundSource, runtime: Runtime) -> list[Frame]:
+    """The frames, lifted and tilted so that their ground meets. One without ground follows those around it."""
+    cells = _read_cells(frames, source, runtime)
+    if not cells:
+        return frames
+    with_ground = list(cells)
+    measured = [frames[index] for index in with_ground]
+    equations = _LevelEquations(measured, list(cells.values()), _height_sigma_m(frames))
+
+    def level_with(more_pairs: list[Pair]) -> list[Frame]:
+        equations.add(more_pairs)
+        return _apply_corrections(frames, _interpolate(equations.solve(), frames, with_ground))
+
+    levelled = level_with(pairs_along(measured, _PAIR_GAPS_M))
+    # Only once heights are known along the drive can a second pass be told from a bridge.
+    loops = revisits([levelled[index] for index in with_ground])
+    return level_with(loops) if loops else levelled
+
+
+def _read_cells(frames: list[Frame], source: GroundSource, runtime: Runtime) -> dict[int, list[Spilled]]:
+    """The fields of each frame's `GroundCells`, by its index. A frame without ground is left out."""
     store = runtime.spill_store()
 
-    def spill_patches(k: int) -> list[Spilled]:
-        return list(map(store.put, _patches(frames[k], ground))) if len(ground := source.returns(k).ground) else []
+    def read(index: int) -> list[Spilled]:
+        ground = source.returns(index).ground
+        if not len(ground):
+            return []
+        return [store.put(field) for field in average_in_cells(frames[index], ground)]
 
-    read = runtime.map("Reading the ground", spill_patches, range(len(frames)))
-    patches = {k: parts for k, parts in enumerate(read) if parts}
-    if not patches:
-        return frames
-    kept = list(patches)
-    known = [frames[index] for index in kept]
-    # A log whose heights are all the same has none, and must not be pulled flat.
-    has_heights = np.ptp([frame.position[2] for frame in frames]) > 1e-3
-    prior = np.tile([_HEIGHT_SIGMA_M if has_heights else 1e3, _TILT_SIGMA, _TILT_SIGMA], len(kept)) ** -2.0
-    rows, columns, entries, target = [np.arange(len(prior))], [np.arange(len(prior))], [prior], np.zeros(len(prior))
-
-    def solved(pairs: list[tuple[int, int]]) -> list[Frame]:
-        for i, j in pairs:
-            ours, theirs = (_Patches(*(part() for part in patches[kept[n]])) for n in (i, j))
-            if system := _compare(known[i], known[j], ours, theirs):
-                at = np.r_[3 * i : 3 * i + 3, 3 * j : 3 * j + 3]
-                rows.append(np.repeat(at, 6))
-                columns.append(np.tile(at, 6))
-                entries.append(system[0].ravel())
-                target[at] += system[1]
-        matrix = sparse.csc_matrix((np.concatenate(entries), (np.concatenate(rows), np.concatenate(columns))))
-        return _corrected(frames, kept, solve_normal(matrix, target).reshape(-1, 3))
-
-    # Only once heights are known along the drive can a second pass be told from a bridge.
-    result = solved(pairs_along(known, (2, 5, 9, 14)))
-    return solved(loops) if (loops := revisits([result[index] for index in kept])) else result
+    per_frame = runtime.map("Reading the ground", read, range(len(frames)))
+    return {index: fields for index, fields in enumerate(per_frame) if fields}
 
 
-def _corrected(frames: list[Frame], kept: list[int], solution: np.ndarray) -> list[Frame]:
-    travel = travel_m(frames) + 1e-6 * np.arange(len(frames))
-    lift, slope_x, slope_y = (np.interp(travel, travel[kept], column) for column in solution.T)
-    times = np.array([np.mean([s.time_s for s in f.sweeps] or [f.time_s]) for f in frames])
-    before, after = np.maximum(np.arange(len(frames)) - 1, 0), np.minimum(np.arange(len(frames)) + 1, len(frames) - 1)
-    climb = (lift[after] - lift[before]) / np.maximum(times[after] - times[before], 0.05)
-    result = []
-    for k, frame in enumerate(frames):
-        frame = frame.moved(nudge((0, 0, lift[k]), (slope_y[k], -slope_x[k], 0), frame.position))
+def _height_sigma_m(frames: list[Frame]) -> float:
+    has_heights = np.ptp([frame.position[2] for frame in frames]) > _MIN_HEIGHT_RANGE_M
+    return _HEIGHT_SIGMA_M if has_heights else _NO_HEIGHT_SIGMA_M
+
+
+class _LevelEquations:
+    """Sparse normal equations in each frame's lift and two slopes. They start as the prior at no change."""
+
+    def __init__(self, frames: list[Frame], cells: list[list[Spilled]], height_sigma_m: float) -> None:
+        self._frames = frames
+        self._cells = cells
+        prior = np.tile([height_sigma_m, _TILT_SIGMA, _TILT_SIGMA], len(frames)) ** -2.0
+        diagonal = np.arange(len(prior))
+        self._indices = diagonal.reshape(-1, 3)  # of each frame's unknowns
+        self._rows = [diagonal]
+        self._columns = [diagonal]
+        self._entries = [prior]
+        self._target = np.zeros(len(prior))
+
+    def add(self, pairs: list[Pair]) -> None:
+        """Take in what these pairs of its frames say."""
+        for first, second in pairs:
+            pair = compare_cells(self._frames[first], self._load(first), self._frames[second], self._load(second))
+            if pair is None:
+                continue
+            indices = self._indices[[first, second]].ravel()
+            self._rows.append(np.repeat(indices, len(indices)))
+            self._columns.append(np.tile(indices, len(indices)))
+            self._entries.append(pair.normal.ravel())
+            self._target[indices] += pair.target
+
+    def solve(self) -> _Corrections:
+        rows = np.concatenate(self._rows)
+        columns = np.concatenate(self._columns)
+        normal = sparse.csc_matrix((np.concatenate(self._entries), (rows, columns)))
+        per_frame = solve_normal(normal, self._target).reshape(-1, 3)
+        return _Corrections(*per_frame.T)
+
+    def _load(self, index: int) -> GroundCells:
+        return GroundCells._make(field() for field in self._cells[index])
+
+
+def _interpolate(corrections: _Corrections, frames: list[Frame], solved_indices: list[int]) -> _Corrections:
+    """For all frames, along the drive, from the corrections of some of them."""
+    travel = travel_m(frames) + _TINY_STEP_M * np.arange(len(frames))
+    return _Corrections._make(np.interp(travel, travel[solved_indices], field) for field in corrections)
+
+
+def _apply_corrections(frames: list[Frame], corrections: _Corrections) -> list[Frame]:
+    times_s = np.array([_sweep_time_s(frame) for frame in frames])
+    climb_rates = _climb_rates(corrections.lifts_m, times_s)
+    levelled = []
+    for index, frame in enumerate(frames):
+        lift = (0, 0, corrections.lifts_m[index])
+        tilt = (corrections.slopes_y[index], -corrections.slopes_x[index], 0)
+        moved = frame.moved(nudge(lift, tilt, about=frame.position))
         # A picture taken before its sweep was taken further down the hill.
-        rises = [rigid(None, (0, 0, climb[k] * (view.time_s - times[k]))) for view in frame.views]
-        views = (
-            replace(v, world_from_camera=rise @ v.world_from_camera) for v, rise in zip(frame.views, rises, strict=True)
-        )
-        result.append(replace(frame, views=tuple(views)))
-    return result
+        views = tuple(_lift_view(view, climb_rates[index] * (view.time_s - times_s[index])) for view in moved.views)
+        levelled.append(replace(moved, views=views))
+    return levelled
+
+
+def _sweep_time_s(frame: Frame) -> float:
+    """When a frame's ground was measured."""
+    if not frame.sweeps:
+        return frame.time_s
+    return float(np.mean([sweep.time_s for sweep in frame.sweeps]))
+
+
+def _climb_rates(lifts_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    """[frames] metres a second by which [frames] lifts change, between the frames on either side."""
+    indices = np.arange(len(lifts_m))
+    before = np.maximum(indices - 1, 0)
+    after = np.minimum(indices + 1, len(indices) - 1)
+    intervals_s = np.maximum(times_s[after] - times_s[before], _MIN_INTERVAL_S)
+    return (lifts_m[after] - lifts_m[before]) / intervals_s
+
+
+def _lift_view(view: View, lift_m: float) -> View:
+    return replace(view, world_from_camera=rigid(translation=(0, 0, lift_m)) @ view.world_from_camera)

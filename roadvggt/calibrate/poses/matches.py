@@ -1,104 +1,200 @@
-"""Where two views put the same patch of ground, found by comparing their bird's-eye pictures."""
+"""Template matching between two orthophotos: where they put the same patch of ground, and how surely."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from roadvggt.core.classes import CURB, TERRAIN
-from roadvggt.geometry.sampling import Samples
+from roadvggt.calibrate.poses.ortho import Ortho
 
-_PATCH_PX = 24
-_MIN_PATCHES, _MAX_PATCHES = 3, 24
-MIN_MATCHES = 8
+PATCH_PX = 24
+"""The side of a patch: 1.2 m at 20 pixels a metre, which holds a line with road on both sides."""
+_MAX_PATCHES = 24
+"""Only the patches with most texture are tried, which bounds the cost of a pair."""
+_MIN_PATCHES = 3
+"""Fewer matches than this in a pair may be chance."""
+_MIN_SEEN_SHARE = 0.97
+"""The rim of a hole in a patch would be matched in place of the ground."""
 _MIN_CORRELATION = 0.45
-_QUADRATIC = np.linalg.pinv([[1, x, y, x * x / 2, y * y / 2, x * y] for x in (-1, 0, 1) for y in (-1, 0, 1)])
+"""A lower peak is not taken for the same ground."""
+_DISTANCE_PENALTY = 0.08
+"""Correlation that a peak loses at the search's edge, so that of equal peaks, as on a zebra, the nearest wins."""
+_MAX_HEIGHT_GAP_M = 0.5
+"""Ground that differs by more is another deck."""
+
+MIN_MATCHES = 8
+"""A solution that fewer matches agree with may be chance, as on bare asphalt."""
+_MIN_AGREEING_SHARE = 0.4
+"""Among very many chance matches, `MIN_MATCHES` would agree with any solution."""
+
+# Curvatures are in correlation per square pixel.
+_RIDGE_CURVATURE_SHARE = 0.08
+"""Noise curves a ridge along its length by this share of its curvature across, which must not count."""
+_NOISE_CURVATURE = 0.005
+"""Nor must what noise gives in any direction."""
+_MIN_CURVATURE = 0.02
+"""Keeps the sub-pixel step short along a ridge, where Newton's step would be boundless."""
+_TINY_CURVATURE = 1e-9
+_PERFECT_CORRELATION = 1.02
+"""A little over 1, so that even an exact match has some noise."""
+_CURVATURE_TO_INFORMATION = 6
+"""Acts as the number of independent samples in a patch, which is far below its number of pixels."""
+_MIN_SIGMA_PX = 0.25
+"""No peak is placed better than this, however sharp it is."""
+_MIN_INFORMATION = 1e-2
+"""Per square metre: a standard deviation of 10 m, which says nothing but lets the matrix be inverted."""
+
+_QUADRATIC_FROM_SCORES = np.linalg.pinv(
+    [[1, x, y, x * x / 2, y * y / 2, x * y] for x in (-1, 0, 1) for y in (-1, 0, 1)]
+)
+"""[6,9] fits a quadratic to 3 x 3 scores. It gives the value and the derivatives by x, y, xx, yy and xy."""
+
+
+class Search(NamedTuple):
+    """How finely the ground is drawn for one round of matching, and how far each patch is sought."""
+
+    per_metre: int
+    """Pixels."""
+    radius_px: int
 
 
 @dataclass(frozen=True, eq=False)
-class Ortho:
-    """Fine detail in log brightness, indexed [x, y]. It is 0 where the ground was not seen."""
+class Matches:
+    """Patches of ground that were found in both of two orthophotos."""
 
-    corner: np.ndarray
-    detail: np.ndarray
-    seen: np.ndarray
-    heights: np.ndarray
-
-    @classmethod
-    def of(cls, samples: Samples, per_metre: int, margin: int) -> "Ortho | None":
-        samples = samples.where((samples.labels != TERRAIN) & (samples.labels != CURB))  # they have no one height
-        if len(samples) < _PATCH_PX**2:
-            return None
-        cells = np.floor(samples.points[:, :2] * per_metre).astype(int)
-        corner = cells.min(0) - margin
-        shape = tuple(cells.max(0) - corner + margin + 1)
-        return cls.of_cells(corner, shape, tuple((cells - corner).T), samples.colors, samples.points[:, 2])
+    points: np.ndarray
+    """[N,3] metres: each patch's centre in the first."""
+    shifts: np.ndarray
+    """[N,2] metres from there to its centre in the second."""
+    information: np.ndarray
+    """[N,2,2] each shift's inverse covariance. Along a plain line it is all but 0, so a line pulls only sideways."""
 
     @classmethod
-    def of_cells(
-        cls, corner: np.ndarray, shape: tuple[int, ...], at: tuple[np.ndarray, ...], colors: np.ndarray, z: np.ndarray
-    ) -> "Ortho":
-        grey, seen, heights = np.zeros((3, *shape), np.float32)
-        grey[at], seen[at], heights[at] = np.log(colors @ np.full(3, 1 / 3, np.float32) + 0.05), 1, z
-        fine, broad = (
-            cv2.GaussianBlur(grey, (0, 0), px) / (cv2.GaussianBlur(seen, (0, 0), px) + 1e-6) for px in (0.7, 4)
+    def empty(cls) -> "Matches":
+        return cls(points=np.empty((0, 3)), shifts=np.empty((0, 2)), information=np.empty((0, 2, 2)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Matches"]) -> "Matches":
+        if not parts:
+            return cls.empty()
+        return cls(
+            points=np.concatenate([part.points for part in parts]),
+            shifts=np.concatenate([part.shifts for part in parts]),
+            information=np.concatenate([part.information for part in parts]),
         )
-        return cls(corner, (fine - broad) * seen, seen, heights)
+
+    def __len__(self) -> int:
+        return len(self.points)
 
 
-def _box(image: np.ndarray) -> np.ndarray:
-    rows, columns = (n // _PATCH_PX for n in image.shape)
-    return cv2.resize(image[: rows * _PATCH_PX, : columns * _PATCH_PX], (columns, rows), interpolation=cv2.INTER_AREA)
+class _Peak(NamedTuple):
+    """Where one patch correlates best, to the nearest pixel."""
+
+    centre_px: np.ndarray
+    """[2] of the patch, in the world's grid."""
+    height_m: float
+    shift_px: tuple[int, int]
+    quadratic: np.ndarray
+    """[6] through the scores around the peak, as `_QUADRATIC_FROM_SCORES` gives it."""
 
 
-def match(a: Ortho, b: Ortho, per_metre: int, search_px: int) -> np.ndarray:
-    """Rows of: a point of `a` (3), the shift to it in `b` (2), and the shift's 2x2 information (4), in metres.
-
-    Along a plain line the information is nil, so a line pulls only sideways.
-    """
-    low = np.maximum(a.corner, b.corner) + search_px
-    high = np.minimum(a.corner + a.seen.shape, b.corner + b.seen.shape) - search_px
-    if (high - low < _PATCH_PX).any():
-        return np.empty((0, 9))
-    ours, theirs = (tuple(map(slice, low - o.corner, high - o.corner)) for o in (a, b))
-    strength = np.minimum(_box(a.detail[ours] ** 2), _box(b.detail[theirs] ** 2))
-    strength *= (_box(a.seen[ours]) > 0.97) & (_box(b.seen[theirs]) > 0.97)
-    found = []
-    for flat in np.argsort(-strength, axis=None)[: min(_MAX_PATCHES, np.count_nonzero(strength))]:
-        start = low + _PATCH_PX * np.array(np.unravel_index(flat, strength.shape))
-        patch = tuple(map(slice, start - a.corner, start - a.corner + _PATCH_PX))
-        window = tuple(map(slice, start - b.corner - search_px, start - b.corner + _PATCH_PX + search_px))
-        scores = cv2.matchTemplate(b.detail[window], a.detail[patch], cv2.TM_CCOEFF_NORMED)
-        # Of equal peaks, as along a line or a zebra, take the nearest.
-        away = (np.arange(len(scores)) / search_px - 1) ** 2
-        i, j = np.unravel_index((scores - 0.08 * (away[:, None] + away)).argmax(), scores.shape)
-        if scores[i, j] < _MIN_CORRELATION or not (0 < i < 2 * search_px and 0 < j < 2 * search_px):
-            continue
-        middle = tuple(s.start + _PATCH_PX // 2 for s in patch)
-        own = start + _PATCH_PX // 2 - b.corner
-        if a.seen[middle] and b.seen[tuple(own)] and abs(a.heights[middle] - b.heights[tuple(own)]) < 0.5:
-            fit = _QUADRATIC @ scores[i - 1 : i + 2, j - 1 : j + 2].ravel()
-            found.append([*(start + _PATCH_PX / 2), a.heights[middle], i - search_px, j - search_px, *fit])
-    return _measured(np.array(found), per_metre) if len(found) >= _MIN_PATCHES else np.empty((0, 9))
-
-
-def information(found: np.ndarray) -> np.ndarray:
-    """[N,2,2] of `match`'s rows, with a floor that lets it be inverted."""
-    return found[:, 5:].reshape(-1, 2, 2) + 1e-2 * np.eye(2)
+def match(first: Ortho, second: Ortho, search: Search) -> Matches:
+    """Find the most textured patches of the first orthophoto in the second."""
+    sought = (_find_peak(first, second, corner, search.radius_px) for corner in _choose_patches(first, second, search))
+    peaks = [peak for peak in sought if peak is not None]
+    if len(peaks) < _MIN_PATCHES:
+        return Matches.empty()
+    return _refine_peaks(peaks, search.per_metre)
 
 
 def enough_agree(agreeing: np.ndarray) -> bool:
-    """Whether the matches that a solution fits are too many to be chance ones on bare asphalt."""
-    return bool(np.count_nonzero(agreeing) >= max(MIN_MATCHES, 0.4 * len(agreeing)))
+    """Whether the matches that a solution fits, as an [N] mask, are too many to be chance ones on bare asphalt."""
+    needed = max(MIN_MATCHES, _MIN_AGREEING_SHARE * len(agreeing))
+    return bool(np.count_nonzero(agreeing) >= needed)
 
 
-def _measured(found: np.ndarray, per_metre: int) -> np.ndarray:
-    peak, gradient, (xx, yy, xy) = found[:, 5], found[:, 6:8], found[:, 8:].T
-    sharpness, axes = np.linalg.eigh(-np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2))
-    # Noise alone gives a ridge some curvature, which must not count.
-    useful = np.maximum(sharpness - 0.08 * sharpness[:, 1:] - 0.005, 0)
-    steps = np.clip(np.einsum("nij,ni->nj", axes, gradient) / np.maximum(sharpness, 0.02), -1, 1)
-    shifts = found[:, 3:5] + np.einsum("nij,nj->ni", axes, steps)
-    variance_px = (1.02 - np.minimum(peak, 1))[:, None] / (6 * useful + 1e-9) + 0.25**2
-    known = np.einsum("nik,nk,njk->nij", axes, per_metre**2 / variance_px, axes)
-    return np.c_[found[:, :2] / per_metre, found[:, 2], shifts / per_metre, known.reshape(-1, 4)]
+def _choose_patches(first: Ortho, second: Ortho, search: Search) -> np.ndarray:
+    """[K,2] the first cells of the patches that both show whole and with most texture, the best first."""
+    low = np.maximum(first.corner, second.corner) + search.radius_px
+    high = np.minimum(first.end, second.end) - search.radius_px
+    if (high - low < PATCH_PX).any():
+        return np.empty((0, 2), int)
+    texture = np.minimum(_patch_texture(first, low, high), _patch_texture(second, low, high))
+    count = min(_MAX_PATCHES, np.count_nonzero(texture))
+    best = np.argsort(-texture, axis=None)[:count]
+    return low + PATCH_PX * np.stack(np.unravel_index(best, texture.shape), 1)
+
+
+def _patch_texture(ortho: Ortho, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """[X,Y] the mean squared detail of each patch between two [2] cells, and 0 for one that is not seen whole."""
+    region = ortho.region(low, high)
+    is_whole = _patch_means(ortho.seen[region]) > _MIN_SEEN_SHARE
+    return _patch_means(ortho.detail[region] ** 2) * is_whole
+
+
+def _patch_means(image: np.ndarray) -> np.ndarray:
+    """[X,Y] the mean of each whole patch of an image."""
+    rows = image.shape[0] // PATCH_PX
+    columns = image.shape[1] // PATCH_PX
+    whole_patches = image[: rows * PATCH_PX, : columns * PATCH_PX]
+    return cv2.resize(whole_patches, (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def _find_peak(first: Ortho, second: Ortho, corner: np.ndarray, radius_px: int) -> _Peak | None:
+    """Seek the patch that starts at a [2] cell. None if it is not clearly inside the search, on the same deck."""
+    end = corner + PATCH_PX
+    patch = first.detail[first.region(corner, end)]
+    window = second.detail[second.region(corner - radius_px, end + radius_px)]
+    scores = cv2.matchTemplate(window, patch, cv2.TM_CCOEFF_NORMED)
+
+    squared_offsets = (np.arange(len(scores)) / radius_px - 1) ** 2
+    penalties = _DISTANCE_PENALTY * (squared_offsets[:, None] + squared_offsets)
+    i, j = np.unravel_index((scores - penalties).argmax(), scores.shape)
+    is_inside = 0 < i < 2 * radius_px and 0 < j < 2 * radius_px
+    if scores[i, j] < _MIN_CORRELATION or not is_inside:
+        return None
+
+    centre = corner + PATCH_PX // 2
+    in_first = first.pixel(centre)
+    in_second = second.pixel(centre)
+    height_gap_m = abs(first.heights[in_first] - second.heights[in_second])
+    if not (first.seen[in_first] and second.seen[in_second] and height_gap_m < _MAX_HEIGHT_GAP_M):
+        return None
+    return _Peak(
+        centre_px=centre,
+        height_m=first.heights[in_first],
+        shift_px=(int(i) - radius_px, int(j) - radius_px),
+        quadratic=_QUADRATIC_FROM_SCORES @ scores[i - 1 : i + 2, j - 1 : j + 2].ravel(),
+    )
+
+
+def _refine_peaks(peaks: list[_Peak], per_metre: int) -> Matches:
+    """Place each peak to a fraction of a pixel, and take its information from its height and its sharpness."""
+    correlations, dx, dy, dxx, dyy, dxy = np.array([peak.quadratic for peak in peaks]).T
+    gradients = np.stack([dx, dy], 1)
+    hessians = np.stack([dxx, dxy, dxy, dyy], 1).reshape(-1, 2, 2)
+    curvatures, axes = np.linalg.eigh(-hessians)  # [N,2] with the greater last, and [N,2,2] with an axis in each column
+
+    gradients_on_axes = np.einsum("nij,ni->nj", axes, gradients)
+    steps_on_axes = np.clip(gradients_on_axes / np.maximum(curvatures, _MIN_CURVATURE), -1, 1)
+    shifts_px = np.array([peak.shift_px for peak in peaks]) + np.einsum("nij,nj->ni", axes, steps_on_axes)
+
+    information_on_axes = per_metre**2 / _peak_variances(correlations, curvatures)
+    information = np.einsum("nik,nk,njk->nij", axes, information_on_axes, axes)
+
+    centres_px = np.array([peak.centre_px for peak in peaks])
+    return Matches(
+        points=np.c_[centres_px / per_metre, [peak.height_m for peak in peaks]],
+        shifts=shifts_px / per_metre,
+        information=information + _MIN_INFORMATION * np.eye(2),
+    )
+
+
+def _peak_variances(correlations: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """[N,2] square pixels along each axis of [N] peaks, from their [N,2] curvatures with the greater last."""
+    greater = curvatures[:, 1:]
+    from_texture = np.maximum(curvatures - _RIDGE_CURVATURE_SHARE * greater - _NOISE_CURVATURE, 0)
+    noise = _PERFECT_CORRELATION - np.minimum(correlations, 1)
+    return noise[:, None] / (_CURVATURE_TO_INFORMATION * from_texture + _TINY_CURVATURE) + _MIN_SIGMA_PX**2

@@ -1,32 +1,78 @@
-"""Choosing which frames to compare: a few for each frame, so that the cost grows only with the drive's length."""
+"""Choosing which frames and views to compare: a few for each, so that the cost grows only with the drive's length."""
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from roadvggt.logs.log import Frame, travel_m
 
+Pair = tuple[int, int]
+"""The indices of two frames, or the numbers of two views, with the earlier first."""
+
+_MAX_ALONG_M = 25
+"""Frames that are further apart along the drive share little ground."""
 _REVISIT_M = 8.0
-_APART_M = 50.0
+"""A second pass may be a lane or two to the side."""
+_MIN_LOOP_M = 50.0
+"""The driving that must lie between two passes, so that a frame's own neighbours do not count as one."""
+_MAX_REVISIT_HEIGHT_M = 1.5
+"""A pass that is higher or lower than this is on another deck."""
+_LOOK_AHEAD_M = 8
+"""The ground this far ahead of a camera stands for all that it sees."""
+_MAX_TARGET_GAP_M = 12
+"""Views that look at places further apart share little ground."""
+_PARTNERS = 2
+"""For each view, in each frame that its own is paired with."""
 
 
-def pairs_along(frames: list[Frame], gaps_m: tuple[float, ...]) -> list[tuple[int, int]]:
+def pairs_along(frames: list[Frame], gaps_m: tuple[float, ...]) -> list[Pair]:
     """Each frame with the next, and with the first that lies each of these distances further on."""
     travel = travel_m(frames)
+    last = len(frames) - 1
     pairs = set()
-    for i in range(len(frames) - 1):
-        later = {i + 1, *np.minimum(travel.searchsorted(travel[i] + np.array(gaps_m)), len(frames) - 1).tolist()}
-        pairs |= {(i, j) for j in later if j > i and travel[j] - travel[i] < 25}
+    for earlier in range(last):
+        at_gaps = np.minimum(travel.searchsorted(travel[earlier] + np.array(gaps_m)), last)
+        for later in (earlier + 1, *at_gaps.tolist()):
+            if later > earlier and travel[later] - travel[earlier] < _MAX_ALONG_M:
+                pairs.add((earlier, later))
     return sorted(pairs)
 
 
-def revisits(frames: list[Frame]) -> list[tuple[int, int]]:
+def revisits(frames: list[Frame]) -> list[Pair]:
     """Each frame with the nearest from an earlier pass over the same deck."""
-    travel, positions = travel_m(frames), np.array([frame.position for frame in frames])
-    _, spaced = np.unique(np.floor(travel), return_index=True)  # a parked car would make every frame a neighbour
-    tree, pairs = KDTree(positions[spaced, :2]), []
-    for j in spaced.tolist():
-        near = spaced[tree.query_ball_point(positions[j, :2], _REVISIT_M)]
-        near = near[(travel[near] < travel[j] - _APART_M) & (np.abs(positions[near, 2] - positions[j, 2]) < 1.5)]
-        if len(near):
-            pairs.append((int(near[np.linalg.norm(positions[near] - positions[j], axis=1).argmin()]), j))
+    travel = travel_m(frames)
+    positions = np.array([frame.position for frame in frames])
+    _, one_per_metre = np.unique(np.floor(travel), return_index=True)  # a parked car would make every frame a neighbour
+    tree = KDTree(positions[one_per_metre, :2])
+    pairs = []
+    for later in one_per_metre.tolist():
+        near = one_per_metre[tree.query_ball_point(positions[later, :2], _REVISIT_M)]
+        is_earlier_pass = travel[near] < travel[later] - _MIN_LOOP_M
+        is_same_deck = np.abs(positions[near, 2] - positions[later, 2]) < _MAX_REVISIT_HEIGHT_M
+        candidates = near[is_earlier_pass & is_same_deck]
+        if len(candidates):
+            distances = np.linalg.norm(positions[candidates] - positions[later], axis=1)
+            pairs.append((int(candidates[distances.argmin()]), later))
     return pairs
+
+
+def view_pairs(frames: list[Frame], frame_pairs: list[Pair]) -> list[Pair]:
+    """For each pair of frames, each view of the first with those of the second that look at the nearest ground.
+
+    Views are numbered through the frames. A frame may be paired with itself.
+    """
+    first_views = np.cumsum([0, *(len(frame.views) for frame in frames)]).tolist()
+    poses = np.array([view.world_from_camera for frame in frames for view in frame.views])
+    eyes_xy = poses[:, :2, 3]
+    ahead_xy = poses[:, :2, 2]
+    targets = eyes_xy + _LOOK_AHEAD_M * ahead_xy
+
+    pairs = set()
+    for earlier, later in frame_pairs:
+        later_targets = targets[first_views[later] : first_views[later + 1]]
+        wanted = _PARTNERS + 1 if earlier == later else _PARTNERS  # in its own frame, a view is its own nearest
+        for view in range(first_views[earlier], first_views[earlier + 1]):
+            gaps_m = np.linalg.norm(later_targets - targets[view], axis=1)
+            count = min(wanted, np.count_nonzero(gaps_m < _MAX_TARGET_GAP_M))
+            partners = first_views[later] + np.argsort(gaps_m)[:count]
+            pairs |= {(min(view, other), max(view, other)) for other in partners.tolist() if other != view}
+    return sorted(pairs)

@@ -1,6 +1,7 @@
-"""What alignment solves for: camera mountings, clock offsets and frame poses."""
+"""What alignment solves for: frame poses, each view's rocking, and camera mountings and clocks."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,46 +9,129 @@ from scipy import sparse
 from roadvggt.core.poses import nudge
 from roadvggt.logs.log import Frame, View, motion_rates
 
-_DEGREE = np.pi / 180
-# Standard deviations of the unknowns.
-_CAMERA = (0.01, 0.03, 0.01, *[0.5 * _DEGREE] * 3, 0.02)  # shift and turn in its own axes, clock
-_FRAME = (0.05, 0.05, 0.15 * _DEGREE)  # x, y, yaw
-_VIEW = (0.003, 0.03 * _DEGREE, 0.03 * _DEGREE)  # height and tilt: the body rocks between sweep and picture
+MOTION_SIZE = 6
+"""A view's motion is a shift in metres and then a rotation vector about its own centre, both in the world's axes."""
+_SHIFT = slice(0, 3)
+_TURN = slice(3, 6)
+
+
+class FrameUnknowns(NamedTuple):
+    """The error in one frame's pose, in metres and radians. Its height and tilt are left to the levelling."""
+
+    x: float
+    y: float
+    yaw: float
+
+
+class _ViewUnknowns(NamedTuple):
+    """How the body rocked between a frame's sweep and one of its pictures, in metres and radians of the world."""
+
+    z: float
+    turn_x: float
+    turn_y: float
+
+
+class _CameraUnknowns(NamedTuple):
+    """The error in one camera's mounting, in metres and radians of its own axes, and in its clock."""
+
+    right: float
+    down: float
+    ahead: float
+    pitch: float
+    yaw: float
+    roll: float
+    clock_s: float
+
+
+# Standard deviations about the log's values. They are what a solve may spend, so they say how far each is trusted.
+_FRAME_SIGMAS = FrameUnknowns(x=0.05, y=0.05, yaw=np.radians(0.15))
+_VIEW_SIGMAS = _ViewUnknowns(z=0.003, turn_x=np.radians(0.03), turn_y=np.radians(0.03))
+_CAMERA_SIGMAS = _CameraUnknowns(
+    right=0.01,
+    down=0.03,
+    ahead=0.01,
+    pitch=np.radians(0.5),
+    yaw=np.radians(0.5),
+    roll=np.radians(0.5),
+    clock_s=0.02,
+)
+
+_VIEW_JACOBIAN = np.eye(MOTION_SIZE, len(_VIEW_SIGMAS), k=-2)
+"""[6,3]. A view's own unknowns are the third to fifth numbers of its motion."""
 
 
 class Unknowns:
-    """The layout of the unknowns, and how each moves each view: a shift and a turn about its centre, in the world."""
+    """The layout of a drive's U unknowns in one vector: each frame's, then each view's, then each camera's."""
+
+    sigmas: np.ndarray
+    """[U] standard deviations of their priors."""
+    frame_size: int
+    """How many of them belong to frames."""
+    to_motions: sparse.csr_matrix
+    """[6 * views, U] takes their values to each view's motion."""
 
     def __init__(self, frames: list[Frame]) -> None:
-        self.frames = frames
-        self.views = [(k, view) for k, frame in enumerate(frames) for view in frame.views]
-        cameras = {name: i for i, name in enumerate(sorted({view.camera for _, view in self.views}))}
-        self.sigmas = np.r_[
-            np.tile(_FRAME, len(frames)), np.tile(_VIEW, len(self.views)), np.tile(_CAMERA, len(cameras))
-        ]
-        first_view = len(_FRAME) * len(frames)
-        first_camera = first_view + len(_VIEW) * len(self.views)
-        speeds = [motion_rates(frames, k) for k in range(len(frames))]
-        blocks, columns = np.zeros((len(self.views), 6, 13)), []
-        for i, (k, view) in enumerate(self.views):
-            turn, arm = view.world_from_camera[:3, :3], view.world_from_camera[:3, 3] - frames[k].position
-            blocks[i, :2, :2], blocks[i, :, 2] = np.eye(2), (-arm[1], arm[0], 0, 0, 0, 1)
-            blocks[i, 2:5, 3:6] = np.eye(3)
-            blocks[i, :3, 6:9] = blocks[i, 3:, 9:12] = turn
-            blocks[i, :, 12] = speeds[k] + np.r_[np.cross(speeds[k][3:], arm), 0, 0, 0]
-            starts = (3 * k, first_view + 3 * i, first_camera + 7 * cameras[view.camera])
-            columns.append(np.concatenate([start + np.arange(n) for start, n in zip(starts, (3, 3, 7), strict=True)]))
-        rows = blocks.ravel(), np.repeat(columns, 6, 0).ravel(), 13 * np.arange(6 * len(blocks) + 1)
-        self.motions = sparse.csr_matrix(rows, (6 * len(blocks), len(self.sigmas)))
+        self._frames = frames
+        cameras = sorted({view.camera for frame in frames for view in frame.views})
+        frame_sigmas = np.tile(_FRAME_SIGMAS, len(frames))
+        view_sigmas = np.tile(_VIEW_SIGMAS, sum(len(frame.views) for frame in frames))
+        camera_sigmas = np.tile(_CAMERA_SIGMAS, len(cameras))
+        self.sigmas = np.concatenate([frame_sigmas, view_sigmas, camera_sigmas])
+        self.frame_size = len(frame_sigmas)
 
-    def applied(self, solution: np.ndarray) -> list[Frame]:
-        motions = iter((self.motions @ solution).reshape(-1, 6))
+        indices = np.arange(len(self.sigmas))
+        of_frames, of_views, of_cameras = np.split(indices, np.cumsum([len(frame_sigmas), len(view_sigmas)]))
+        of_frames = of_frames.reshape(-1, len(_FRAME_SIGMAS))
+        of_views = of_views.reshape(-1, len(_VIEW_SIGMAS))
+        of_cameras = of_cameras.reshape(-1, len(_CAMERA_SIGMAS))
 
-        def moved(view: View) -> View:
-            motion, pose = next(motions), view.world_from_camera
-            return replace(view, world_from_camera=nudge(motion[:3], motion[3:], pose[:3, 3]) @ pose)
+        jacobians: list[np.ndarray] = []
+        columns = []
+        for index, frame in enumerate(frames):
+            rates = motion_rates(frames, index)
+            for view in frame.views:
+                number = len(jacobians)
+                jacobians.append(_motion_jacobian(frame, view, rates))
+                own_indices = [of_frames[index], of_views[number], of_cameras[cameras.index(view.camera)]]
+                columns.append(np.concatenate(own_indices))
+        self.to_motions = _stack_sparsely(np.array(jacobians), np.array(columns), len(self.sigmas))
 
-        return [
-            replace(frame.moved(nudge((x, y, 0), (0, 0, yaw), frame.position)), views=tuple(map(moved, frame.views)))
-            for frame, (x, y, yaw) in zip(self.frames, solution[: 3 * len(self.frames)].reshape(-1, 3), strict=True)
-        ]
+    def apply(self, solution: np.ndarray) -> list[Frame]:
+        """The frames and their views, moved by [U] values of the unknowns."""
+        frame_errors = solution[: self.frame_size].reshape(-1, len(_FRAME_SIGMAS))
+        view_motions = iter((self.to_motions @ solution).reshape(-1, MOTION_SIZE))
+        moved = []
+        for frame, error in zip(self._frames, map(FrameUnknowns._make, frame_errors), strict=True):
+            frame_motion = nudge((error.x, error.y, 0), (0, 0, error.yaw), about=frame.position)
+            views = tuple(_move_view(view, next(view_motions)) for view in frame.views)
+            moved.append(replace(frame.moved(frame_motion), views=views))
+        return moved
+
+
+def _motion_jacobian(frame: Frame, view: View, rates: np.ndarray) -> np.ndarray:
+    """[6,13] a view's motion by its frame's, its own and its camera's unknowns. `rates` is the car's [6] per second."""
+    rotation = view.world_from_camera[:3, :3]
+    arm = view.world_from_camera[:3, 3] - frame.position
+
+    by_frame_shift = np.eye(MOTION_SIZE, 2)
+    by_frame_yaw = (-arm[1], arm[0], 0, 0, 0, 1)  # it swings the camera round the car, and turns it
+    by_mounting = np.zeros((MOTION_SIZE, MOTION_SIZE))
+    by_mounting[_SHIFT, _SHIFT] = rotation
+    by_mounting[_TURN, _TURN] = rotation
+    by_clock = np.concatenate([rates[_SHIFT] + np.cross(rates[_TURN], arm), rates[_TURN]])
+    return np.column_stack([by_frame_shift, by_frame_yaw, _VIEW_JACOBIAN, by_mounting, by_clock])
+
+
+def _stack_sparsely(blocks: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_matrix:
+    """[V*R,width] of [V,R,C] blocks, one under another, each spread over its row of [V,C] columns."""
+    count, block_height, block_width = blocks.shape
+    height = count * block_height
+    entry_columns = columns.repeat(block_height, 0).ravel()
+    row_starts = block_width * np.arange(height + 1)
+    return sparse.csr_matrix((blocks.ravel(), entry_columns, row_starts), (height, width))
+
+
+def _move_view(view: View, motion: np.ndarray) -> View:
+    """After a [6] motion."""
+    pose = view.world_from_camera
+    return replace(view, world_from_camera=nudge(motion[_SHIFT], motion[_TURN], about=pose[:3, 3]) @ pose)
