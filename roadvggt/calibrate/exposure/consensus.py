@@ -1,4 +1,4 @@
-"""What the other views say of each view: its remaining cast, its passing shadows, and how far to trust a spot."""
+"""Consensus: what the other views say of each view's cast and passing shadows, and how far to trust a spot."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,16 +8,34 @@ import cv2
 import numpy as np
 import torch
 
+from roadvggt.calibrate.exposure.comparison import OUTLIER, Comparison, compare_views
 from roadvggt.calibrate.exposure.gains import Exposure
-from roadvggt.calibrate.exposure.observations import PER_METRE, Observations, ObservationTiles, unclipped
-from roadvggt.core.grid import runs_of
-from roadvggt.core.least_squares import cauchy_weights
+from roadvggt.calibrate.exposure.observations import PER_METRE, ObservationTiles
 from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.spill import Spilled
 
+# The layers of a `ViewCorrection`.
+LOG_GAINS = slice(0, 3)
+"""To add to the view's log colours, besides its picture's own gain."""
+LOGIT = 3
+"""To add to its confidence. It is 0 where the view agrees with the others, and negative elsewhere."""
+TRUST = slice(4, 7)
+"""Of the spot, as `core.columns.TRUST` has it."""
+_LAYERS = TRUST.stop
+
+_MARGIN_CELLS = 4
+"""Around what a view saw, so that its layers reach its finer samples at the rim."""
+_FILL_SIGMA_CELLS = 1
+"""Carries values into that margin, and into holes."""
+_FILL_MIN_WEIGHT = 1e-6
 _CAST_SIGMA_M = 1.0
-_OUTLIER = 0.14  # in log brightness
+"""A cast is broad. What is finer is the ground's own detail, which a sharp view must keep."""
+_CAST_MIN_WEIGHT = 1e-3
+"""Where a view agrees with the others less than this, its cast is unknown and sinks to 0."""
 _MAX_PENALTY = 7.0
+"""In logits: a thousandth of the weight, so that a spot on which all views disagree still has a colour."""
+_PENALTY_SIGMA_CELLS = 0.7
+"""Softens a penalty's edge, so that the cells leave no seam in the map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,82 +43,94 @@ class ViewCorrection:
     """One view's corrections, as a raster on the ground."""
 
     corner: np.ndarray
+    """[2] metres: the raster's lowest x and y."""
     layers: torch.Tensor
-    """[7, x, y]: three log gains, a logit, and the spot's views, best footprint and disagreement."""
+    """[7,X,Y] `LOG_GAINS`, `LOGIT` and `TRUST`, at `PER_METRE` cells a metre."""
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        """[7,N]."""
-        size = np.array(self.layers.shape[1:])
-        grid = (points[:, 1::-1] - self.corner[::-1].astype(np.float32)) * np.float32(2 * PER_METRE / size[::-1]) - 1
-        found = torch.grid_sampler(self.layers[None], torch.from_numpy(grid)[None, None], 0, 1, False)
-        return found[0, :, 0].numpy()
-
-
-def _spread(values: np.ndarray, weights: np.ndarray, sigma_px: float, floor: float) -> np.ndarray:
-    """A weighted local mean of [x,y,K] values, which sinks to 0 where the weights are under `floor`."""
-    total = cv2.GaussianBlur(weights, (0, 0), sigma_px) + floor
-    return cv2.GaussianBlur(values * weights[..., None], (0, 0), sigma_px).reshape(values.shape) / total[..., None]
-
-
-def _weighted_median(sightings: Observations, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    order = np.argsort(sightings.spots * 16.0 + values)  # log brightness spans less than 16
-    totals = np.bincount(sightings.spots, weights)
-    middles = np.cumsum(weights[order], dtype=float).searchsorted(np.cumsum(totals) - totals / 2)
-    return values[order[np.minimum(middles, len(order) - 1)]][sightings.spots]
-
-
-def _judged(exposure: Exposure, sightings: Observations) -> dict[int, np.ndarray]:
-    """Each view's rows of: cell (2), field's gains (3), cast (3), trust (3), error, and how well it fits."""
-    samples, fields = sightings.samples, exposure.fields(sightings)
-    logs = sightings.log_colors() + exposure.gains[sightings.views].astype(np.float32) + fields
-    grey = logs.mean(1)
-    # Near views count for only a little more here, or the nearest would always be right.
-    votes = samples.fades * unclipped(samples.colors) * samples.areas**-0.25
-    errors = grey - _weighted_median(sightings, grey, votes)
-    fits = samples.fades * cauchy_weights(errors, _OUTLIER) ** 2
-    weights = samples.fades * fits * unclipped(samples.colors) / (samples.areas + 4e-4)
-    casts = [sightings.mean(channel, weights) - channel for channel in logs.T]
-    views, best = np.bincount(sightings.spots), np.full(sightings.spots.max() + 1, np.inf, np.float32)
-    np.minimum.at(best, sightings.spots, samples.areas)
-    footprints = np.sqrt(best) / 2  # sightings come from photos of half the size
-    trust = [views[sightings.spots], footprints[sightings.spots], np.sqrt(sightings.mean(errors**2, votes))]
-    cells = np.floor(samples.points[:, :2] * PER_METRE)
-    table = np.stack([*cells.T, *fields.T, *casts, *trust, errors, fits], 1, dtype=np.float32)
-    return {int(sightings.views[run[0]]): table[run] for run in runs_of(sightings.views)}
+        """[7,N] the layers, interpolated at [N,3] float32 points."""
+        # torch takes the last axis first, and each from -1 to 1.
+        size_yx = np.array(self.layers.shape[:0:-1])
+        offsets_yx = points[:, 1::-1] - self.corner[::-1].astype(np.float32)
+        grid = torch.from_numpy(offsets_yx * np.float32(2 * PER_METRE / size_yx) - 1)
+        sampled = torch.nn.functional.grid_sample(
+            self.layers[None], grid[None, None], mode="bilinear", padding_mode="border", align_corners=False
+        )
+        return sampled[0, :, 0].numpy()
 
 
 class Consensus:
-    def __init__(self, squares: ObservationTiles, exposure: Exposure, runtime: Runtime, *, correct: bool) -> None:
-        """Without `correct`, verdicts hold only the cameras' gain fields and the trust."""
-        self._tables, self._correct, store = defaultdict[int, list[Spilled]](list), correct, runtime.spill_store()
-        for square in squares.each(partial(_judged, exposure)):
-            for view, table in square.items():
-                self._tables[view].append(store.put(table))
+    """The comparison of each view of a drive with the others, from which its correction is drawn when asked for."""
+
+    def __init__(self, tiles: ObservationTiles, exposure: Exposure, runtime: Runtime, *, correct: bool) -> None:
+        """Without `correct`, a `ViewCorrection` holds only its camera's gain field and the trust."""
+        self._corrects = correct
+        # For each view, the stored fields of its `Comparison` in each tile.
+        self._stored = defaultdict[int, list[list[Spilled]]](list)
+        store = runtime.spill_store()
+        for per_view in tiles.each(partial(compare_views, exposure)):
+            for view, comparison in per_view.items():
+                self._stored[view].append([store.put(field) for field in comparison])
 
     def correction(self, view: int) -> ViewCorrection | None:
-        if view not in self._tables:
+        """None for a view that has no observations."""
+        if view not in self._stored:
             return None
-        table = np.concatenate([part() for part in self._tables[view]])
-        cells, (fields, casts, trust) = table[:, :2].astype(int), np.split(table[:, 2:11], 3, 1)
-        errors, fits = table[:, 11:].T
-        corner = cells.min(0) - 4
-        shape = tuple(cells.max(0) - corner + 5)
+        comparison = self._load(view)
+        canvas = _Canvas(comparison.cells)
+        seen = canvas.draw(np.ones(len(comparison.cells)))
 
-        def raster(values: np.ndarray) -> np.ndarray:
-            image = np.zeros(shape + values.shape[1:], np.float32)
-            image[tuple((cells - corner).T)] = values
-            return image
+        log_gains = _local_mean(canvas.draw(comparison.field_gains), seen, _FILL_SIGMA_CELLS, _FILL_MIN_WEIGHT)
+        penalty = np.zeros(canvas.shape, np.float32)
+        if self._corrects:
+            casts = canvas.draw(comparison.casts)
+            agreement = canvas.draw(comparison.agreement)
+            log_gains += _local_mean(casts, agreement, _CAST_SIGMA_M * PER_METRE, _CAST_MIN_WEIGHT)
+            penalty = _outlier_penalty(canvas.draw(comparison.errors))
 
-        seen = raster(np.ones(len(cells)))
-        gains = _spread(raster(fields), seen, 1, 1e-6)
-        trust = raster(trust)
-        trust = np.where(seen[..., None] > 0, trust, _spread(trust, seen, 1, 1e-6))
-        penalty = np.zeros(shape, np.float32)
-        if self._correct:
-            gains += _spread(raster(casts), raster(fits), _CAST_SIGMA_M * PER_METRE, 1e-3)
-            # A median over neighbours spares paint, which far views blur. Growing the rest takes in a shadow's rim.
-            errors = np.abs(cv2.medianBlur(raster(errors), 3))
-            penalty = np.minimum((cv2.dilate(errors, np.ones((3, 3), np.uint8)) / _OUTLIER) ** 2, _MAX_PENALTY)
-            penalty = np.asarray(cv2.GaussianBlur(penalty, (0, 0), 0.7), np.float32)
-        layers = np.concatenate([gains, -penalty[..., None], trust], 2, dtype=np.float32)
-        return ViewCorrection(corner / PER_METRE, torch.from_numpy(layers).permute(2, 0, 1).contiguous())
+        layers = np.empty((_LAYERS, *canvas.shape), np.float32)
+        layers[LOG_GAINS] = log_gains.transpose(2, 0, 1)
+        layers[LOGIT] = -penalty
+        layers[TRUST] = _fill_unseen(canvas.draw(comparison.trust), seen).transpose(2, 0, 1)
+        return ViewCorrection(corner=canvas.corner / PER_METRE, layers=torch.from_numpy(layers))
+
+    def _load(self, view: int) -> Comparison:
+        per_tile = [Comparison._make(field() for field in fields) for fields in self._stored[view]]
+        return Comparison.joined(per_tile)
+
+
+class _Canvas:
+    """The extent of the rasters that hold some cells, with a margin."""
+
+    def __init__(self, cells: np.ndarray) -> None:
+        """For [N,2] cells of the world's grid."""
+        self.corner = cells.min(0) - _MARGIN_CELLS
+        end = cells.max(0) + _MARGIN_CELLS + 1
+        self.shape = tuple(end - self.corner)
+        self._pixels = tuple((cells - self.corner).T.astype(np.intp))
+
+    def draw(self, values: np.ndarray) -> np.ndarray:
+        """[X,Y,...] float32, with [N,...] values at the cells and 0 elsewhere."""
+        raster = np.zeros(self.shape + values.shape[1:], np.float32)
+        raster[self._pixels] = values
+        return raster
+
+
+def _local_mean(values: np.ndarray, weights: np.ndarray, sigma_cells: float, min_weight: float) -> np.ndarray:
+    """[X,Y,3] a Gaussian mean of [X,Y,3] values by [X,Y] weights. It sinks to 0 where they are under `min_weight`."""
+    weighted_sums = cv2.GaussianBlur(values * weights[..., None], (0, 0), sigma_cells)
+    total_weights = cv2.GaussianBlur(weights, (0, 0), sigma_cells) + min_weight
+    return weighted_sums / total_weights[..., None]
+
+
+def _fill_unseen(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """[X,Y,3] values, carried on to the cells nearby at which [X,Y] `seen` is 0."""
+    return np.where(seen[..., None] > 0, values, _local_mean(values, seen, _FILL_SIGMA_CELLS, _FILL_MIN_WEIGHT))
+
+
+def _outlier_penalty(errors: np.ndarray) -> np.ndarray:
+    """[X,Y] logits to take from a view with these [X,Y] errors in log brightness."""
+    broad_errors = np.abs(cv2.medianBlur(errors, 3))  # spares paint, which far views blur
+    with_rim = cv2.dilate(broad_errors, np.ones((3, 3), np.uint8))  # takes in a shadow's soft edge
+    penalty = np.minimum((with_rim / OUTLIER) ** 2, _MAX_PENALTY)
+    return cv2.GaussianBlur(penalty, (0, 0), _PENALTY_SIGMA_CELLS)

@@ -1,11 +1,14 @@
-"""A gain for each picture and a smooth gain field for each camera, such that views of one spot agree.
+"""Exposure: a gain for each picture and a smooth gain field for each camera, such that views of one spot agree.
 
-The priors at no gain fix the drive's overall brightness and tint, so neither drifts along it.
+A gain field undoes vignetting. It is bilinear between a grid of knots over the camera's picture. The unknowns are log
+gains: each picture's, and then each camera's knots. Their priors at no gain fix the drive's overall brightness and
+tint, so neither drifts along it.
 """
 
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,68 +16,134 @@ from scipy import sparse
 from roadvggt.calibrate.exposure.observations import Observations, ObservationTiles, unclipped
 from roadvggt.core.least_squares import cauchy_weights, solve_normal
 
-_KNOTS = (9, 7)
-_MAX_ROWS_PER_VIEW = 400
-_GAIN_PRIOR, _FIELD_PRIOR, _FIELD_SMOOTHNESS = 0.3, 0.3, 3.0
+# Enough knots for vignetting, and too few to take up what is on the ground.
+_KNOTS_ACROSS = 9
+_KNOTS_DOWN = 7
+_KNOTS = _KNOTS_ACROSS * _KNOTS_DOWN
+_CORNER_OFFSETS = (0, 1, _KNOTS_DOWN, _KNOTS_DOWN + 1)
+"""From a knot to itself and to those below it, right of it, and both. Knots are numbered down each column."""
+
+# The priors' weights, where one clear observation has a weight of 1.
+_GAIN_PRIOR = 0.3
+_FIELD_PRIOR = 0.3
+_FIELD_SMOOTHNESS = 3.0
+"""Between neighbouring knots. It carries a field on to where the picture shows no ground."""
+
+_ROWS_PER_VIEW = 400
+"""Plenty for one gain, so spots are thinned to about this many."""
+_TOLERANCES = (np.inf, 0.1, 0.05)
+"""In log brightness. The first round trusts everything, since no outlier shows until the gains are roughly known."""
+_TINY_WEIGHT = 1e-9
 
 
-def _design(sightings: Observations, cameras: np.ndarray) -> sparse.csr_matrix:
-    """Each row's log gain as a sum of unknowns: its picture's, and four knots of its camera's field."""
-    views, at = sightings.views, sightings.samples.places * (np.array(_KNOTS) - 1)
-    knot = at.astype(int)
-    first = len(cameras) + cameras[views] * np.prod(_KNOTS) + knot[:, 0] * _KNOTS[1] + knot[:, 1]
-    u, v = (at - knot).T
-    entries = np.stack([np.ones_like(u), (1 - u) * (1 - v), (1 - u) * v, u * (1 - v), u * v], 1)
-    columns = np.c_[views, first[:, None] + [0, 1, _KNOTS[1], _KNOTS[1] + 1]]
-    shape = (len(views), len(cameras) + (cameras.max() + 1) * np.prod(_KNOTS))
-    return sparse.csr_matrix((entries.ravel(), columns.ravel(), 5 * np.arange(len(views) + 1)), shape)
-
-
-def _prior(cameras: np.ndarray) -> sparse.spmatrix:
-    across, down = (np.diff(np.eye(n), axis=0).T @ np.diff(np.eye(n), axis=0) for n in _KNOTS)
-    field = _FIELD_SMOOTHNESS * sparse.kronsum(down, across) + _FIELD_PRIOR * sparse.identity(np.prod(_KNOTS))
-    return sparse.block_diag([_GAIN_PRIOR * sparse.identity(len(cameras)), *[field] * (cameras.max() + 1)])
+class _NormalEquations(NamedTuple):
+    normal: sparse.spmatrix
+    """[U,U], which the three channels share."""
+    target: np.ndarray
+    """[U,3]."""
 
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
+    """The log gains of a drive's pictures and of its cameras' fields. They are added to log colours."""
+
     cameras: np.ndarray
-    """The number of each view's camera."""
+    """[views] the number of each view's camera."""
     solution: np.ndarray
-    """[unknowns,3] log gains to add: the pictures', and then the knots of each camera's field."""
+    """[U,3] the unknowns, for red, green and blue."""
 
     @classmethod
     def neutral(cls, cameras: np.ndarray) -> "Exposure":
-        return cls(cameras, np.zeros((len(cameras) + (cameras.max() + 1) * np.prod(_KNOTS), 3)))
+        """With no gain, for [views] camera numbers."""
+        return cls(cameras, np.zeros((_count_unknowns(cameras), 3)))
 
     @property
     def gains(self) -> np.ndarray:
+        """[views,3] each picture's log gains."""
         return self.solution[: len(self.cameras)]
 
-    def fields(self, sightings: Observations) -> np.ndarray:
-        """[rows,3]: the log gains of the cameras' fields."""
-        return (_design(sightings, self.cameras) @ self.solution - self.gains[sightings.views]).astype(np.float32)
+    def field_gains(self, observations: Observations) -> np.ndarray:
+        """[N,3] float32 log gains of the cameras' fields, where each observation lies in its picture."""
+        whole_gains = _design(observations, self.cameras) @ self.solution
+        return (whole_gains - self.gains[observations.views]).astype(np.float32)
 
-    def _equations(self, stride: int, tolerance: float, square: Observations) -> tuple[sparse.spmatrix, np.ndarray]:
-        """Normal equations. Rows that stray from their spot by more than the tolerance count for less."""
-        sightings = square.thinned(stride)
-        design, logs, samples = _design(sightings, self.cameras), sightings.log_colors(), sightings.samples
-        weights, grey = np.sqrt(samples.fades) * unclipped(samples.colors) ** 2, (logs + design @ self.solution).mean(1)
-        weights = weights * cauchy_weights(grey - sightings.mean(grey, weights), tolerance)
-        # Each spot's true colour is its weighted mean, and is eliminated.
-        spots = sparse.csr_matrix((np.ones(len(logs)), (sightings.spots, np.arange(len(logs)))))
-        averaging = sparse.diags(1 / (spots @ weights + 1e-9)) @ spots @ sparse.diags(weights)
-        weighted = design.T @ sparse.diags(weights)
-        normal = weighted @ design - (weighted @ spots.T) @ (averaging @ design)
-        return normal, weighted @ (spots.T @ (averaging @ logs) - logs)
-
-    def solved(self, squares: ObservationTiles) -> "Exposure":
-        exposure, stride = self, max(1, squares.size // (_MAX_ROWS_PER_VIEW * len(self.cameras)))
-        for tolerance in (np.inf, 0.1, 0.05):
-            normals, target = [_prior(self.cameras)], np.zeros_like(self.solution)
-            for normal, own in squares.each(partial(exposure._equations, stride, tolerance)):
-                normals, target = [*normals, normal], target + own
-                while len(normals) > 1 and normals[-2].nnz < 2 * normals[-1].nnz:  # so each is added only log n times
-                    normals[-2:] = [normals[-2] + normals[-1]]
-            exposure = Exposure(self.cameras, solve_normal(reduce(add, normals), target))
+    def solved(self, tiles: ObservationTiles) -> "Exposure":
+        """Fitted to a drive's observations. The tiles are streamed once for each round of reweighting."""
+        stride = max(1, tiles.size // (_ROWS_PER_VIEW * len(self.cameras)))
+        exposure = self
+        for tolerance in _TOLERANCES:
+            partial_sums = [_prior(self.cameras)]
+            target = np.zeros_like(self.solution)
+            for equations in tiles.each(partial(_tile_equations, exposure, stride=stride, tolerance=tolerance)):
+                _add_pairwise(partial_sums, equations.normal)
+                target += equations.target
+            exposure = Exposure(self.cameras, solve_normal(reduce(add, partial_sums), target))
         return exposure
+
+
+def _count_unknowns(cameras: np.ndarray) -> int:
+    """For [views] camera numbers."""
+    return len(cameras) + (cameras.max() + 1) * _KNOTS
+
+
+def _design(observations: Observations, cameras: np.ndarray) -> sparse.csr_matrix:
+    """[N,U] each observation's log gain as a sum of unknowns: its picture's, and four knots of its camera's field."""
+    views = observations.views
+    in_knots = observations.samples.places * np.array([_KNOTS_ACROSS - 1, _KNOTS_DOWN - 1])
+    top_left = in_knots.astype(int)
+    u, v = (in_knots - top_left).T
+    entries = np.stack([np.ones_like(u), (1 - u) * (1 - v), (1 - u) * v, u * (1 - v), u * v], 1)
+
+    field_starts = len(cameras) + cameras[views] * _KNOTS
+    top_left_columns = field_starts + top_left[:, 0] * _KNOTS_DOWN + top_left[:, 1]
+    columns = np.c_[views, top_left_columns[:, None] + _CORNER_OFFSETS]
+    row_starts = entries.shape[1] * np.arange(len(views) + 1)
+    return sparse.csr_matrix((entries.ravel(), columns.ravel(), row_starts), (len(views), _count_unknowns(cameras)))
+
+
+def _prior(cameras: np.ndarray) -> sparse.spmatrix:
+    """[U,U] information about no gain and smooth fields, for [views] camera numbers."""
+    roughness = sparse.kronsum(_chain_laplacian(_KNOTS_DOWN), _chain_laplacian(_KNOTS_ACROSS))
+    of_one_field = _FIELD_SMOOTHNESS * roughness + _FIELD_PRIOR * sparse.identity(_KNOTS)
+    of_fields = [of_one_field] * (cameras.max() + 1)
+    of_pictures = _GAIN_PRIOR * sparse.identity(len(cameras))
+    return sparse.block_diag([of_pictures, *of_fields])
+
+
+def _chain_laplacian(length: int) -> np.ndarray:
+    """[length,length] the quadratic form that sums the squared differences between neighbours in a row."""
+    differences = np.diff(np.eye(length), axis=0)
+    return differences.T @ differences
+
+
+def _tile_equations(current: Exposure, tile: Observations, *, stride: int, tolerance: float) -> _NormalEquations:
+    """From one spot in `stride`. What strays from its spot under the current gains counts for less."""
+    observations = tile.thinned(stride)
+    samples = observations.samples
+    design = _design(observations, current.cameras)
+    log_colors = observations.log_colors()
+
+    weights = np.sqrt(samples.fades) * unclipped(samples.colors) ** 2
+    brightness = (log_colors + design @ current.solution).mean(1)
+    errors = brightness - observations.spot_means(brightness, weights)
+    weights = weights * cauchy_weights(errors, tolerance)
+
+    # Each spot's true colour is the weighted mean of its observations, and is eliminated (a Schur complement).
+    count = len(samples)
+    sum_by_spot = sparse.csr_matrix((np.ones(count), (observations.spots, np.arange(count))))  # [spots,N]
+    spot_weights = sum_by_spot @ weights + _TINY_WEIGHT
+    mean_by_spot = sparse.diags(1 / spot_weights) @ sum_by_spot @ sparse.diags(weights)
+    weighted = design.T @ sparse.diags(weights)
+    normal = weighted @ design - (weighted @ sum_by_spot.T) @ (mean_by_spot @ design)
+    spot_colors = sum_by_spot.T @ (mean_by_spot @ log_colors)
+    return _NormalEquations(normal=normal, target=weighted @ (spot_colors - log_colors))
+
+
+def _add_pairwise(partial_sums: list[sparse.spmatrix], matrix: sparse.spmatrix) -> None:
+    """Add a matrix to a stack of sums, in which only those of like size are joined.
+
+    Adding sparse matrices copies both, so the time of one running sum would be quadratic in a drive's length.
+    """
+    while partial_sums and partial_sums[-1].nnz < 2 * matrix.nnz:
+        matrix = partial_sums.pop() + matrix
+    partial_sums.append(matrix)

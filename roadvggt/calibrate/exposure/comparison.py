@@ -1,0 +1,98 @@
+"""Comparing each observation with the others of its spot, once the gains are applied."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from roadvggt.calibrate.exposure.gains import Exposure
+from roadvggt.calibrate.exposure.observations import PER_METRE, Observations, unclipped
+from roadvggt.core.grid import runs_of
+from roadvggt.core.least_squares import cauchy_weights
+
+OUTLIER = 0.14
+"""In log brightness. A view that is further from the others shows something else, such as a passing shadow."""
+_VOTE_NEARNESS = 0.25
+"""The power of a pixel's area by which a vote falls. It is low, or the nearest view would always be right."""
+_SHARP_AREA_M2 = 4e-4
+"""A view whose pixels cover less than 2 cm square is no better a guide to a spot's colour."""
+_BRIGHTNESS_SPAN = 16.0
+"""More than log brightness spans, so that one sort key orders by spot and then by brightness."""
+_PHOTO_SHRINK = 2
+"""Observations come from photos of half the size."""
+
+
+class Comparison(NamedTuple):
+    """How observations stand to the others of their spots. All but the cells are float32."""
+
+    cells: np.ndarray
+    """[N,2] int32 numbers of each observation's cell in the world's grid."""
+    field_gains: np.ndarray
+    """[N,3] log gains of its camera's field."""
+    casts: np.ndarray
+    """[N,3] the further log gains that would give it its spot's colour."""
+    errors: np.ndarray
+    """[N] its log brightness, less its spot's median."""
+    agreement: np.ndarray
+    """[N] from 0 to 1. It is low for an outlier, and at the edge of a view."""
+    trust: np.ndarray
+    """[N,3] of its spot, as `core.columns.TRUST` has it."""
+
+    @classmethod
+    def joined(cls, parts: list["Comparison"]) -> "Comparison":
+        return cls._make(np.concatenate(field) for field in zip(*parts, strict=True))
+
+    def take(self, rows: np.ndarray) -> "Comparison":
+        """With these [K] rows."""
+        return Comparison._make(field.take(rows, 0) for field in self)
+
+
+def compare_views(exposure: Exposure, observations: Observations) -> dict[int, Comparison]:
+    """The comparison of each view's part of one tile, by view number."""
+    whole = _compare(exposure, observations)
+    return {int(observations.views[rows[0]]): whole.take(rows) for rows in runs_of(observations.views)}
+
+
+def _compare(exposure: Exposure, observations: Observations) -> Comparison:
+    samples = observations.samples
+    field_gains = exposure.field_gains(observations)
+    picture_gains = exposure.gains[observations.views].astype(np.float32)
+    log_colors = observations.log_colors() + picture_gains + field_gains
+    brightness = log_colors.mean(1)
+    unclipped_weights = unclipped(samples.colors)
+
+    votes = samples.fades * unclipped_weights * samples.areas**-_VOTE_NEARNESS
+    errors = brightness - _spot_medians(observations.spots, brightness, votes)
+    agreement = samples.fades * cauchy_weights(errors, OUTLIER) ** 2  # squared, so that a shadow leaves no trace
+
+    color_weights = samples.fades * agreement * unclipped_weights / (samples.areas + _SHARP_AREA_M2)
+    casts = [observations.spot_means(channel, color_weights) - channel for channel in log_colors.T]
+    return Comparison(
+        cells=np.floor(samples.points[:, :2] * PER_METRE).astype(np.int32, order="C"),
+        field_gains=field_gains,
+        casts=np.stack(casts, 1, dtype=np.float32),
+        errors=errors,
+        agreement=agreement,
+        trust=_trust(observations, errors, votes),
+    )
+
+
+def _spot_medians(spots: np.ndarray, brightness: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[N] for each row, the weighted median of [N] log brightnesses over its spot."""
+    order = np.argsort(spots * _BRIGHTNESS_SPAN + brightness)
+    running_weights = np.cumsum(weights[order], dtype=float)
+    spot_weights = np.bincount(spots, weights)
+    halfway_weights = np.cumsum(spot_weights) - spot_weights / 2
+    middles = np.minimum(running_weights.searchsorted(halfway_weights), len(order) - 1)
+    medians = brightness[order[middles]]
+    return medians[spots]
+
+
+def _trust(observations: Observations, errors: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """[N,3] for each row, its spot's number of views, its sharpest footprint, and the RMS of its [N] errors."""
+    spots = observations.spots
+    view_counts = np.bincount(spots)
+    smallest_areas = np.full(len(view_counts), np.inf, np.float32)
+    np.minimum.at(smallest_areas, spots, observations.samples.areas)
+    footprints_m = np.sqrt(smallest_areas) / _PHOTO_SHRINK
+    disagreement = np.sqrt(observations.spot_means(errors**2, votes))
+    return np.stack([view_counts[spots], footprints_m[spots], disagreement], 1, dtype=np.float32)
