@@ -13,7 +13,7 @@ from nerfview._renderer import Renderer, RenderTask
 from roadvggt.core.camera import Camera
 from roadvggt.render.detail import FULL, MOVING
 from roadvggt.render.hud import difference, draw_map_hud, with_photo
-from roadvggt.render.painter import BACKGROUND, Painter
+from roadvggt.render.painter import BACKGROUND
 from roadvggt_view.launch import set_theme
 from roadvggt_view.snapshot import Snapshot
 from roadvggt_view.state import State
@@ -134,7 +134,7 @@ class Stream(nerfview.Viewer):
         if blend := now.blends.get(client.client_id):
             picture = with_photo(picture, camera, blend.photo, blend.camera, blend.share)
         if client.client_id in now.map_views and now.is_final:
-            ground_z = _ground_height(now.shown.painter, client.camera.look_at)
+            ground_z = now.shown.painter.rasters.height_under(client.camera.look_at)
             draw_map_hud(picture, camera, ground_z, now.shown.painter.overlay)
         return picture
 
@@ -158,9 +158,3 @@ class Stream(nerfview.Viewer):
 
     def _populate_rendering_tab(self) -> None:
         """See `_init_rendering_tab`."""
-
-
-def _ground_height(painter: Painter, point: np.ndarray) -> float:
-    """Under a [3] local point. Where no ground was seen, it is the point's own height."""
-    height = painter.rasters.heights.at(point[None])[0]
-    return point[2] if np.isnan(height) else height

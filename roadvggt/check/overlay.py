@@ -10,7 +10,7 @@ from roadvggt.core.camera import Camera, Projection
 from roadvggt.core.poses import nudge
 from roadvggt.geometry.returns import Returns
 from roadvggt.geometry.sources.lidar import LidarReturns
-from roadvggt.logs.log import Frame, View, motion_rates
+from roadvggt.logs.log import Frame, MotionRates, View, motion_rates
 from roadvggt.runtime.progress import Report
 from roadvggt.segment.labeller import LabelledPicture, Labeller, PictureError
 
@@ -36,14 +36,11 @@ class Overlay:
     view: View
     picture: LabelledPicture
     returns: Returns
-    velocity: np.ndarray
-    """[3] the car's, in m/s."""
-    turn_rate: np.ndarray
-    """[3] rad/s."""
+    rates: MotionRates
 
     def camera(self, later_s: float = 0) -> Camera:
         """The picture's camera in the frame's ego coordinates, had the picture been taken so much later."""
-        motion = nudge(self.velocity * later_s, self.turn_rate * later_s, about=self.frame.position)
+        motion = nudge(self.rates.velocity * later_s, self.rates.turn_rate * later_s, about=self.frame.position)
         ego_from_camera = np.linalg.solve(self.frame.world_from_ego, motion @ self.view.world_from_camera)
         height, width = self.picture.labels.shape
         return Camera(ego_from_camera, self.picture.intrinsics, width, height)
@@ -76,11 +73,9 @@ def sample_overlays(frames: list[Frame], labeller: Labeller) -> list[Overlay]:
             picture = labeller.label(view, frame)
         except PictureError:  # a broken picture costs only itself
             continue
-        velocity, turn_rate = np.split(motion_rates(frames, index), 2)
+        rates = motion_rates(frames, index)
         returns = lidar.measured(index)
-        overlays.append(
-            Overlay(frame=frame, view=view, picture=picture, returns=returns, velocity=velocity, turn_rate=turn_rate)
-        )
+        overlays.append(Overlay(frame=frame, view=view, picture=picture, returns=returns, rates=rates))
     return overlays
 
 

@@ -22,3 +22,5 @@ COLUMNS = TRUST.stop
 
 COVER = 0.5
 """The scale, as a share of the spacing of a lattice of Gaussians, at which each closes up with its neighbours."""
+OPAQUE = 0.99
+"""The opacity of the ground. It is short of 1 so that it has a logit for the head to move."""

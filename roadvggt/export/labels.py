@@ -43,7 +43,7 @@ def write_labels(rasters: Rasters, sources: SourcePhotos, out: Path, progress: P
         camera = view.pinhole().moved(local_from_world(rasters.surface.origin))
         labels = projector.project(camera, _unhidden_ground(sources.photo(number), camera.height))
         if view.distortion:
-            labels = view.distortion.redone(labels, view.intrinsics)
+            labels = view.distortion.distort(labels, view.intrinsics)
         _save_indexed_png(labels, (folder / view.id).with_suffix(".png"))
 
     with new_folder(out) as folder:

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from roadvggt.core.columns import COLOR, COVER, MEAN, OPACITY, SCALE
+from roadvggt.core.columns import COLOR, COVER, MEAN, OPACITY, OPAQUE, SCALE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.grid import cell_keys, key_cells
 from roadvggt.core.poses import Origin, local_from_world, transform, world_from_local
@@ -35,8 +35,6 @@ from roadvggt.vectors.annotations import Annotations
 from roadvggt.vectors.transfer import absorb
 
 _STAGE = "Merging maps"
-_DENSE_OPACITY = 0.99
-"""As a view's dense Gaussians start out, since the fusion finishes them again."""
 _PARTS_PER_CELL = 2
 """Along each side of a cell of the new grid, so that none is missed however a map is turned."""
 _PAUSE_S = 60
@@ -192,7 +190,7 @@ def _as_dense(surface: Surface, registration: Registration, onto: Surface) -> It
         if not is_on_grid:
             centres[:, :2] = (rows.cells.numpy() + 0.5) * surface.resolution - surface.origin[:2]
         values[:, COLOR] *= registration.gains
-        values[:, OPACITY] = _DENSE_OPACITY
+        values[:, OPACITY] = OPAQUE  # as a view's start out, since the fusion finishes them again
         has_extent = values[:, SCALE] > 0  # a flat Gaussian stays flat
         values[:, SCALE] = has_extent * COVER * onto.resolution / _PARTS_PER_CELL
         logits = rows.logits.numpy() - 2 * np.log(parts)

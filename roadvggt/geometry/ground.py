@@ -56,11 +56,11 @@ class Ground:
         source: GroundSource,
         runtime: Runtime,
         withheld: frozenset[int] = frozenset(),
-        finder: RoadFinder | None = None,
+        find_road: RoadFinder | None = None,
         *,
         pooled: bool = True,
     ) -> None:
-        """`withheld` frames add no points to the pool. With a `finder`, kerbs are sharpened at the road's edge.
+        """`withheld` frames add no points to the pool. With `find_road`, kerbs are sharpened at the road's edge.
 
         Unless `pooled`, each frame is a stretch of its own, fitted to its own points alone.
         """
@@ -68,7 +68,7 @@ class Ground:
         self._source = source
         self._runtime = runtime
         self._withheld = withheld
-        self._finder = finder
+        self._find_road = find_road
         self._pooled = pooled
         self._travel_m = travel_m(frames)
         self._stretches = (self._travel_m // _STRETCH_M).astype(int) if pooled else np.arange(len(frames))
@@ -109,7 +109,7 @@ class Ground:
         is_measured = any(self._source.returns(index).measured for index in own_frames)
         points, weights = self._pool_points(stretch, only_measured=is_measured)
         world_from_egos = np.array([self._frames[index].world_from_ego for index in own_frames])
-        find_road = partial(self._finder, own_frames) if self._finder and is_measured else None
+        find_road = partial(self._find_road, own_frames) if self._find_road and is_measured else None
         field = fit_heights(points, weights, world_from_egos, find_road)
         return _StoredField(field.corner, self._store.put(field.heights))
 

@@ -22,7 +22,7 @@ class Distortion:
     coefficients: tuple[float, ...]
     fisheye: bool = False
 
-    def undone(self, image: np.ndarray, intrinsics: np.ndarray, interpolation: int, outside: int) -> np.ndarray:
+    def undistort(self, image: np.ndarray, intrinsics: np.ndarray, interpolation: int, outside: int) -> np.ndarray:
         """An [H,W] or [H,W,3] picture as a pinhole camera of the same size and [3,3] intrinsics would have taken it.
 
         Pixels that the lens did not see get the value `outside`.
@@ -30,7 +30,7 @@ class Distortion:
         u, v = _distorted_pixels(self._optics(image, intrinsics))
         return cv2.remap(image, u, v, interpolation, borderValue=(outside,) * 3)
 
-    def redone(self, ids: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+    def distort(self, ids: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
         """A pinhole camera's [H,W] picture of ids, laid over the picture that the lens took."""
         pixels = _pinhole_pixels(self._optics(ids, intrinsics))
         return cv2.remap(ids, pixels, None, cv2.INTER_NEAREST)

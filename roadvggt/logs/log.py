@@ -6,6 +6,7 @@ Cameras have OpenCV axes, and pixel centres at whole numbers.
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -87,7 +88,7 @@ class View:
         ids = cv2.resize(ids, size, interpolation=cv2.INTER_NEAREST_EXACT)
         return self._undistort(ids, cv2.INTER_NEAREST, outside)
 
-    def hidden(self, size: tuple[int, int]) -> np.ndarray:
+    def read_hidden(self, size: tuple[int, int]) -> np.ndarray:
         """[H,W] whether what `read` gives shows the car itself, or lies outside the lens's picture."""
         width, height = size
         if self.mask:
@@ -100,7 +101,7 @@ class View:
         """Of an [H,W] or [H,W,3] picture."""
         if self.distortion is None:
             return image
-        return self.distortion.undone(image, self.intrinsics, interpolation, outside)
+        return self.distortion.undistort(image, self.intrinsics, interpolation, outside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,14 +208,28 @@ def travel_m(frames: list[Frame]) -> np.ndarray:
     return np.r_[0, np.cumsum(np.where(is_jump, _JUMP_TRAVEL_M, steps_m))]
 
 
-def motion_rates(frames: list[Frame], index: int) -> np.ndarray:
-    """[6] the car's velocity in m/s and its turn rate about Z as a rotation vector in rad/s, both in the world."""
+class MotionRates(NamedTuple):
+    """How fast the car moves and turns, in the world's axes."""
+
+    velocity: np.ndarray
+    """[3] m/s."""
+    turn_rate: np.ndarray
+    """[3] rad/s, as a rotation vector along Z."""
+
+
+def motion_rates(frames: list[Frame], index: int) -> MotionRates:
+    """At one frame, from its neighbours. With none near in time, the car counts as standing."""
     time_s = frames[index].time_s
     around = frames[max(index - 1, 0) : index + 2]
     near = [frame for frame in around if abs(frame.time_s - time_s) < _MAX_RATE_GAP_S]
     before = near[0]
     after = near[-1]
-    turn = Rotation.from_matrix(after.world_from_ego[:3, :3] @ before.world_from_ego[:3, :3].T)
-    motion = np.r_[after.position - before.position, 0, 0, turn.as_rotvec()[2]]
     elapsed_s = after.time_s - before.time_s
-    return motion / elapsed_s if elapsed_s > 0 else np.zeros_like(motion)
+    if elapsed_s <= 0:
+        return MotionRates(velocity=np.zeros(3), turn_rate=np.zeros(3))
+    turn = Rotation.from_matrix(after.world_from_ego[:3, :3] @ before.world_from_ego[:3, :3].T)
+    _, _, yaw = turn.as_rotvec()
+    return MotionRates(
+        velocity=(after.position - before.position) / elapsed_s,
+        turn_rate=np.array([0, 0, yaw]) / elapsed_s,
+    )

@@ -149,6 +149,17 @@ class Rasters:
             heights[is_unseen] = self._sample_points[nearest, Z]
         return np.c_[world_xy, heights + self.surface.origin[2]]
 
+    def drape(self, lines: list[np.ndarray]) -> list[np.ndarray]:
+        """[N,3] world polylines on the ground, for [N,2] ones."""
+        all_xy = np.concatenate([np.empty((0, 2)), *lines])  # one look-up is much quicker than one for each line
+        line_ends = np.cumsum([len(line) for line in lines], dtype=int)
+        return np.split(self.on_ground(all_xy), line_ends)[:-1]
+
+    def height_under(self, point: np.ndarray) -> float:
+        """The ground's, at a [3] local point. Where no ground was seen, it is the point's own."""
+        height = self.heights.at(point[None])[0]
+        return float(point[Z] if np.isnan(height) else height)
+
     @property
     def _sample_points(self) -> np.ndarray:
         """[N,3] a limited number of points, from all over the map."""

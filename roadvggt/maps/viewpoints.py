@@ -21,6 +21,10 @@ _DRIVER_TARGET_M = (11.0, 0.0, 0.0)
 _CHASE_EYE_M = (-6.0, 0.0, 15.0)
 """High enough to see the road's whole width."""
 _CHASE_TARGET_M = (16.0, 0.0, 0.0)
+_PLAN_CENTRE_M = (10.0, 0.0, 0.0)
+"""On the road that the front camera sees."""
+_PLAN_SPAN_M = 30.0
+"""Of ground, from top to bottom: a junction fits."""
 
 _SOUTH_PER_HEIGHT = 1e-3
 """A view from above stands a hair to the south, so that "up" has a meaning in it."""
@@ -66,6 +70,12 @@ def above(point: np.ndarray, span_m: float) -> Viewpoint:
     height_m = _distance_to_fit(span_m)
     eye = point + np.array([0, -_SOUTH_PER_HEIGHT, 1]) * height_m
     return Viewpoint(eye, target=point)
+
+
+def plan(pose: np.ndarray) -> Viewpoint:
+    """Down onto the road just ahead of the car at a [4,4] world_from_ego, north up."""
+    (centre,) = transform(pose, np.array([_PLAN_CENTRE_M]))
+    return above(centre, _PLAN_SPAN_M)
 
 
 def top(poses: np.ndarray, aspect: float) -> Viewpoint:

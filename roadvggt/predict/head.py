@@ -78,13 +78,13 @@ class GaussianHead(nn.Module):
 
 
 def apply_head(
-    values: torch.Tensor, logits: torch.Tensor, detail: torch.Tensor, found: torch.Tensor
+    values: torch.Tensor, logits: torch.Tensor, detail: torch.Tensor, sampled: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The prior's [N,COLUMNS] values and [N] logits, corrected by `found`: the head's [outputs,N] at its samples.
+    """The prior's [N,COLUMNS] values and [N] logits, corrected by `sampled`: the head's [outputs,N] at its samples.
 
     `detail` is each sample's [N] log brightness above the ground just around it. A flat Gaussian stays flat.
     """
-    outputs = _Outputs(*found.split(_OUTPUT_WIDTHS))
+    outputs = _Outputs(*sampled.split(_OUTPUT_WIDTHS))
     columns = values.T  # they are stored by column, so this way round nothing is copied across
     log_gain = _MAX_LOG_GAIN * outputs.log_gain.tanh() + _MAX_SHARPENING * outputs.sharpening.tanh() * detail
     opacity_logit = columns[OPACITY].logit(_OPACITY_EPSILON) + _OPACITY_LOGIT_GAIN * outputs.opacity
@@ -127,6 +127,6 @@ def correct_prior(prior: Prior, head_output: FeatureMap) -> Prior:
         values=torch.from_numpy(prior.values),
         logits=torch.from_numpy(prior.logits),
         detail=torch.from_numpy(prior.detail()),
-        found=head_output.at(torch.from_numpy(prior.places)),
+        sampled=head_output.at(torch.from_numpy(prior.places)),
     )
     return prior._replace(values=values.numpy(), logits=logits.numpy())

@@ -5,16 +5,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from roadvggt.calibrate.exposure import consensus
 from roadvggt.calibrate.exposure.consensus import ViewCorrection
 from roadvggt.calibrate.exposure.observations import DARK, unclipped
-from roadvggt.core.columns import COLOR, COLUMNS, COVER, FLAT_SCALE, MEAN, OPACITY, ORIENTATION, SCALE, TRUST
+from roadvggt.core.columns import COLOR, COLUMNS, COVER, FLAT_SCALE, MEAN, OPACITY, OPAQUE, ORIENTATION, SCALE, TRUST
 from roadvggt.geometry.sampling import Samples
 
 RINGS = {10.0: 60, 14.0: 40, 25.0: 20}
 """Samples per metre, up to each distance from the camera. Each divides the default 5 cm cell evenly."""
 
-_OPACITY = 0.99
-"""The ground is opaque. It is short of 1 so that it has a logit for the head to move."""
 _SHARP_AREA_M2 = 0.01**2
 """A pixel that covers less ground than this is finer than the lattice, and earns little more confidence."""
 _AREA_EXPONENT = 2.5
@@ -27,11 +26,6 @@ _DETAIL_SIGMA_CELLS = 1
 """The blur that gives the ground just around a sample."""
 _MAX_DETAIL = 0.3
 """In log brightness. It bounds the halo that sharpening can put around paint."""
-
-# The rows of what `ViewCorrection.at` gives.
-_LOG_GAINS = slice(0, 3)
-_LOGIT_SHIFT = 3
-_TRUST_ROWS = slice(4, 7)
 
 
 class Prior(NamedTuple):
@@ -74,24 +68,24 @@ def _blur(raster: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(raster, (_DETAIL_WINDOW_CELLS, _DETAIL_WINDOW_CELLS), _DETAIL_SIGMA_CELLS)
 
 
-def make_prior(samples: Samples, labels: np.ndarray, verdict: ViewCorrection | None, flat: bool) -> Prior:
+def make_prior(samples: Samples, labels: np.ndarray, correction: ViewCorrection | None, flat: bool) -> Prior:
     """Gaussians with [N] labels that lie on the ground, as large as the lattice's spacing.
 
-    `verdict` corrects their colours and confidence by what other views show. If `flat`, they have no thickness.
+    `correction` is what other views say of their colours and confidence. If `flat`, they have no thickness.
     """
     values = np.zeros((len(samples), COLUMNS), np.float32, order="F")
     values[:, MEAN] = samples.points
     values[:, COLOR] = samples.colors
-    values[:, OPACITY] = _OPACITY
+    values[:, OPACITY] = OPAQUE
     values[:, FLAT_SCALE if flat else SCALE] = COVER * samples.spacings[:, None]
     _lay_on_slopes(values[:, ORIENTATION], samples.slopes)
     logits = _log_confidence(samples)
-    if verdict is not None and len(samples):
-        corrections = verdict.at(samples.points)
-        gains = np.exp(corrections[_LOG_GAINS].T)
+    if correction is not None and len(samples):
+        layers = correction.at(samples.points)
+        gains = np.exp(layers[consensus.LOG_GAINS].T)
         values[:, COLOR] = (samples.colors + np.float32(DARK)) * gains - np.float32(DARK)
-        values[:, TRUST] = corrections[_TRUST_ROWS].T
-        logits += corrections[_LOGIT_SHIFT]
+        values[:, TRUST] = layers[consensus.TRUST].T
+        logits += layers[consensus.LOGIT]
     return Prior(values, logits, labels, samples.places)
 
 

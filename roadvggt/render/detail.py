@@ -10,7 +10,7 @@ import torch
 from numba import njit
 
 from roadvggt.core.camera import Camera
-from roadvggt.core.columns import COVER, OPACITY, SCALE, TRUST
+from roadvggt.core.columns import COVER, OPACITY, OPAQUE, SCALE, TRUST
 from roadvggt.core.gaussians import Gaussians
 from roadvggt.fusion.rows import Key
 from roadvggt.fusion.surface import Surface
@@ -22,8 +22,6 @@ EVERYWHERE_M = 1e9
 
 _COARSEST_M = 3.0
 """Levels end at cells about as wide as a lane. The last level draws all that lies beyond the others."""
-_COARSE_OPACITY = 0.99
-"""A coarser level has one Gaussian for each cell and deck, which must hide what is behind it."""
 _OVERLAP_CELLS = 2
 """A level starts so many of its cells before the finer one ends, so that no seam shows."""
 _SIDE_MARGIN_CELLS = 3
@@ -145,7 +143,7 @@ def _unpack_block(levels: list[Surface], block_id: _BlockId) -> _DrawableBlock:
     rows = level.rows(block_id.key)
     if block_id.level > 0:  # averaged scales are those of the finest cells
         rows.values[:, SCALE] = COVER * level.resolution * (rows.values[:, SCALE] > 0)
-        rows.values[:, OPACITY] = _COARSE_OPACITY
+        rows.values[:, OPACITY] = OPAQUE  # the one Gaussian of a cell and deck must hide what is behind it
     gaussians = rows.gaussians()
     columns = [
         gaussians.means,

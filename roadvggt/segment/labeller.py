@@ -1,4 +1,4 @@
-"""Each view's photo and labels, from the user's files or from a segmenter whose answers are cached."""
+"""Each view's picture and labels, from the user's files or from a segmenter whose answers are cached."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -105,7 +105,7 @@ class Labeller:
             height, width = rgb.shape[:2]
             size = (width, height)
             vistas_ids = self._read_label_file(view, size)
-            hidden = view.hidden(size) if view.mask or view.distortion else None
+            hidden = view.read_hidden(size) if view.mask or view.distortion else None
         except RoadError as error:
             raise PictureError(str(error)) from error
 

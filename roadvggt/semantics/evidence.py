@@ -69,10 +69,10 @@ class Evidence:
     """[X,Y] whether the car drove over the cell."""
 
     @classmethod
-    def of(cls, views: list[Samples], gains: np.ndarray, field: HeightField, path: np.ndarray) -> "Evidence":
+    def of(cls, views: list[Samples], log_gains: np.ndarray, field: HeightField, path_xy: np.ndarray) -> "Evidence":
         """Pool views that are sampled once per cell of `field`, and crop to what they show.
 
-        `gains` are their [views,3] log gains, and `path` is the car's [F,2] positions.
+        `log_gains` is [views,3], and `path_xy` is the car's [F,2] positions.
         """
         samples = Samples.joined(views)
         field_cells = field.cells_of(samples.points)
@@ -87,8 +87,8 @@ class Evidence:
         total_weights = _sum_into(shape, cells, weights)
         class_count = len(classes.NAMES)
         votes = _sum_into((*shape, class_count), cells * class_count + samples.labels, weights)
-        log_gains = np.repeat(gains, [len(view) for view in views], 0)
-        log_colors = np.log(samples.colors + DARK) + log_gains
+        sample_log_gains = np.repeat(log_gains, [len(view) for view in views], 0)
+        log_colors = np.log(samples.colors + DARK) + sample_log_gains
         color_sums = np.dstack([_sum_into(shape, cells, weights * channel) for channel in log_colors.T])
         divisors = total_weights[..., None] + _TINY_WEIGHT
         return cls(
@@ -97,7 +97,7 @@ class Evidence:
             strength=1 - np.exp(-np.sqrt(total_weights)),
             log_colors=color_sums / divisors,
             heights=heights,
-            driven=_driven_cells(path - corner, shape),
+            driven=_driven_cells(path_xy - corner, shape),
         )
 
     @property

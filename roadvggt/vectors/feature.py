@@ -148,6 +148,15 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
         """Its points, and then each hole."""
         return (self.points, *self.holes)
 
+    @property
+    def outline(self) -> Points:
+        """The polyline that shows it. An area's is closed."""
+        return self.points + self.points[:1] if self.kind in AREAS else self.points
+
+    def nearest_vertex(self, point: np.ndarray) -> int:
+        """The index of the one of its points that is nearest a [3] world point."""
+        return int(np.linalg.norm(np.subtract(self.points, point), axis=1).argmin())
+
     def with_rings(self, rings: Iterable[ArrayLike]) -> "Feature":
         """A copy with other `rings`, each [N,3] in the world."""
         points, *holes = map(as_points, rings)

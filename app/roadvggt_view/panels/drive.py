@@ -2,10 +2,8 @@
 
 from typing import Literal, get_args
 
-import numpy as np
 import viser
 
-from roadvggt.core.poses import transform
 from roadvggt.maps import viewpoints
 from roadvggt.maps.road import RoadMap
 from roadvggt.maps.viewpoints import Viewpoint
@@ -16,11 +14,6 @@ from roadvggt_view.snapshot import Snapshot
 from roadvggt_view.state import State
 
 ViewMode = Literal["Chase", "Driver", "Top", "Map"]
-
-_MAP_SPAN_M = 30.0
-"""The map view starts with this much ground from top to bottom."""
-_MAP_CENTRE_IN_EGO = np.array([[10.0, 0, 0]])
-"""[1,3] metres. The map view is centred ahead of the car, on the road that its front camera sees."""
 
 
 class DrivePanel:
@@ -129,5 +122,4 @@ def _standard_viewpoint(road: RoadMap, frame: int, mode: ViewMode, aspect: float
         return viewpoints.chase(local_from_ego)
     if mode == "Driver":
         return viewpoints.driver(local_from_ego)
-    centre = transform(local_from_ego, _MAP_CENTRE_IN_EGO)[0]
-    return viewpoints.above(centre, _MAP_SPAN_M)
+    return viewpoints.plan(local_from_ego)

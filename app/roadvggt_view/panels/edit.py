@@ -14,7 +14,6 @@ from roadvggt.vectors.lines import find_vertex
 from roadvggt_view.drawing import crosses
 from roadvggt_view.panels import text
 from roadvggt_view.panels.attributes import AttributeForm
-from roadvggt_view.panels.features import local_outline
 from roadvggt_view.session import Session
 
 _OPERATION_PROMPTS = {
@@ -142,8 +141,7 @@ class EditTool:
             self._move_vertex(self._picked, point)
 
     def _pick_vertex(self, feature: Feature, point: np.ndarray) -> None:  # point: [3] in the world
-        distances_m = np.linalg.norm(np.array(feature.points) - point, axis=1)
-        self._picked = _PickedVertex(feature, int(distances_m.argmin()))
+        self._picked = _PickedVertex(feature, feature.nearest_vertex(point))
         self._redraw()
 
     def _move_vertex(self, picked: _PickedVertex, point: np.ndarray) -> None:  # point: [3] in the world
@@ -178,7 +176,7 @@ class EditTool:
 
     def _highlight(self, feature: Feature, road: RoadMap) -> list[np.ndarray]:
         """[N,3] local polylines: the feature, its vertices, and the one that is picked."""
-        outline = local_outline(feature, road)
+        outline = road.to_local(feature.outline)
         lines = [outline, *crosses(outline, _VERTEX_CROSS_M)]
         if picked := self._picked:
             vertex = picked.feature.points[picked.number]

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import viser
 
 from roadvggt.maps.road import RoadMap
-from roadvggt.vectors.feature import AREAS, SPOTS, Feature
+from roadvggt.vectors.feature import SPOTS, Feature
 from roadvggt_view.drawing import crosses
 from roadvggt_view.session import OWN_NODES, Session
 
@@ -14,14 +13,6 @@ _STATUS_COLORS = {"proposed": (60, 200, 255), "accepted": (80, 230, 110), "rejec
 _SPOT_CROSS_M = 0.25
 _PAINT_PX = 0.7
 """Outlines of paint are many, so they are thinner than other lines."""
-
-
-def local_outline(feature: Feature, road: RoadMap) -> np.ndarray:
-    """[N,3] local points of the polyline that shows a feature. An area's is closed."""
-    points = feature.points
-    if feature.kind in AREAS:
-        points += points[:1]
-    return road.to_local(points)
 
 
 class FeatureDrawing:
@@ -41,7 +32,7 @@ class FeatureDrawing:
         lines = []
         paint = []
         for feature in features:
-            outline = local_outline(feature, road)
+            outline = road.to_local(feature.outline)
             if feature.kind == "paint":
                 paint.append(outline)
             else:

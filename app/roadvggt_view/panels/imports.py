@@ -97,11 +97,8 @@ class ImportPanel:
 
     def _set_overlay(self, lines: list[np.ndarray]) -> str:
         """Lay [N,2] world polylines on the ground, and return what to tell the user."""
-        all_xy = np.concatenate([np.empty((0, 2)), *lines])  # one look-up is much quicker than one for each line
         with self._session.workspace.working() as work:
-            all_points = work.rasters.on_ground(all_xy)
-        line_ends = np.cumsum([len(line) for line in lines], dtype=int)
-        draped = np.split(all_points, line_ends)[:-1]
+            draped = work.rasters.drape(lines)
         self._state.set(overlay_lines=tuple(as_points(line) for line in draped))
         return f"{len(lines)} lines overlaid."
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from roadvggt.core.poses import nudge
-from roadvggt.logs.log import Frame, View, motion_rates
+from roadvggt.logs.log import Frame, MotionRates, View, motion_rates
 
 MOTION_SIZE = 6
 """A view's motion is a shift in metres and then a rotation vector about its own centre, both in the world's axes."""
@@ -108,8 +108,8 @@ class Unknowns:
         return moved
 
 
-def _motion_jacobian(frame: Frame, view: View, rates: np.ndarray) -> np.ndarray:
-    """[6,13] a view's motion by its frame's, its own and its camera's unknowns. `rates` is the car's [6] per second."""
+def _motion_jacobian(frame: Frame, view: View, rates: MotionRates) -> np.ndarray:
+    """[6,13] a view's motion by its frame's, its own and its camera's unknowns."""
     rotation = view.world_from_camera[:3, :3]
     arm = view.world_from_camera[:3, 3] - frame.position
 
@@ -118,7 +118,7 @@ def _motion_jacobian(frame: Frame, view: View, rates: np.ndarray) -> np.ndarray:
     by_mounting = np.zeros((MOTION_SIZE, MOTION_SIZE))
     by_mounting[_SHIFT, _SHIFT] = rotation
     by_mounting[_TURN, _TURN] = rotation
-    by_clock = np.concatenate([rates[_SHIFT] + np.cross(rates[_TURN], arm), rates[_TURN]])
+    by_clock = np.concatenate([rates.velocity + np.cross(rates.turn_rate, arm), rates.turn_rate])
     return np.column_stack([by_frame_shift, by_frame_yaw, _VIEW_JACOBIAN, by_mounting, by_clock])
 
 

@@ -57,7 +57,7 @@ def _read_depth_points(path: Path, camera: RigCamera) -> np.ndarray:
     depth_m = read_depth(path).astype(np.float32) * camera.depth_unit_m
     depth_m = cv2.resize(depth_m, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)
     if lens := camera.lens():
-        depth_m = lens.undone(depth_m, camera.intrinsics(), cv2.INTER_NEAREST, outside=0)
+        depth_m = lens.undistort(depth_m, camera.intrinsics(), cv2.INTER_NEAREST, outside=0)
     rows, columns = np.nonzero(depth_m)
     stride = 1 + len(rows) // _MAX_DEPTH_POINTS
     u = columns[::stride]
