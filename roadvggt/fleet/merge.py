@@ -17,7 +17,7 @@ from roadvggt.core.grid import cell_keys, key_cells
 from roadvggt.core.poses import Origin, local_from_world, transform, world_from_local
 from roadvggt.core.settings import FusionSettings
 from roadvggt.fleet.registration import Registration, register
-from roadvggt.fusion.dense import TILE_M, Chunk, DenseCache, encode_records
+from roadvggt.fusion.dense import TILE_M, DenseCache, DenseChunk, encode_records
 from roadvggt.fusion.finishing import fuse_surface
 from roadvggt.fusion.surface import Surface
 from roadvggt.maps.identity import MERGED, DriveIdentity, track_of
@@ -108,12 +108,12 @@ class _LaidMaps:
         self._settings = settings
         self._runtime = runtime
         self._paths = (chunk_path(folder, number) for number in count())
-        self._chunks: list[Chunk] = []
+        self._chunks: list[DenseChunk] = []
         self.add(first.surface, Registration.identity())
 
     def add(self, surface: Surface, registration: Registration) -> None:
         for chunk in _as_dense(surface, registration, onto=self._first):
-            self._chunks.append(Chunk.saved([chunk], next(self._paths)))
+            self._chunks.append(DenseChunk.saved([chunk], next(self._paths)))
 
     def register(self, other: Workspace, tile_keys: np.ndarray) -> Registration | None:
         """How another map lies on these, or None if it does not. Only the [T] tiles under it are fused to find out."""
@@ -173,7 +173,7 @@ def _tiles_around(surface: Surface, origin: Origin) -> np.ndarray:
     return np.unique([cell_keys(centres + offset, TILE_M) for offset in offsets])
 
 
-def _as_dense(surface: Surface, registration: Registration, onto: Surface) -> Iterator[Chunk]:
+def _as_dense(surface: Surface, registration: Registration, onto: Surface) -> Iterator[DenseChunk]:
     """A map's Gaussians as dense ones again, block by block, about the origin of `onto`.
 
     Off its own grid each is split into parts that fill its cell and share its weight.
@@ -183,7 +183,7 @@ def _as_dense(surface: Surface, registration: Registration, onto: Surface) -> It
     steps = ((np.arange(parts) + 0.5) / parts - 0.5) * surface.resolution
     onto_from_local = local_from_world(onto.origin) @ registration.motion @ world_from_local(surface.origin)
 
-    for key in surface.heights:
+    for key in surface.keys:
         rows = surface.rows(key)
         values = rows.values.numpy()
         centres = values[:, MEAN].astype(float)
@@ -199,7 +199,7 @@ def _as_dense(surface: Surface, registration: Registration, onto: Surface) -> It
         for x, y in product(steps, repeat=2):
             values[:, MEAN] = transform(onto_from_local, centres + np.array([x, y, 0]))
             records.append(encode_records(values, logits, rows.labels.numpy(), compact=True))
-        yield Chunk.of(records)
+        yield DenseChunk.of(records)
 
 
 def _join_surveys(surveys: list[Survey], motions: list[np.ndarray]) -> Survey:

@@ -1,7 +1,8 @@
 """Grid fusion: many dense Gaussians become one for each cell and group.
 
 `rule.py` says which classes are fused together. `reduction.py` applies it in torch, and `tiles.py` in compiled kernels
-on the CPU. `finishing.py` makes a map's `Surface` of the result.
+on the CPU. A reconstruction enters at `finishing.fuse_surface`, which gives a map's `Surface`. `fuse`, below, is the
+bare rule for a user's own Gaussians.
 """
 
 import math
@@ -10,7 +11,7 @@ from roadvggt.core.errors import RoadError
 from roadvggt.core.gaussians import Gaussians, collect_gaussians
 from roadvggt.fusion.dense import DenseCache, ground_only
 from roadvggt.fusion.reduction import dense_rows, grouped
-from roadvggt.fusion.rows import packed
+from roadvggt.fusion.rows import values_of
 from roadvggt.fusion.rule import Rule
 from roadvggt.fusion.sums import sums_of
 from roadvggt.runtime.context import Runtime, default_runtime
@@ -43,5 +44,5 @@ def fuse(
         return collect_gaussians(blocks, sums.size)
 
     ground = ground_only(dense)
-    rows = dense_rows(packed(ground), ground.confidences.float(), ground.labels, resolution)
+    rows = dense_rows(values_of(ground), ground.confidences.float(), ground.labels, resolution)
     return grouped(rows, rule).gaussians()

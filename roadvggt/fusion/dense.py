@@ -1,4 +1,7 @@
-"""The cache of dense Gaussians: records in square tiles, in memory or on disk."""
+"""The cache of dense Gaussians: records in square tiles, in memory or on disk.
+
+A tile is `TILE_M` of ground at any resolution. It is not a block, which is so many cells of a fused map.
+"""
 
 import io
 from collections.abc import Iterable
@@ -14,7 +17,7 @@ from roadvggt.core.errors import RoadError
 from roadvggt.core.gaussians import Gaussians
 from roadvggt.core.grid import cell_keys, key_cells, run_starts
 from roadvggt.fusion.records import COMPACT, CORRECTION, as_bytes, encode_records, join_records
-from roadvggt.fusion.rows import packed
+from roadvggt.fusion.rows import values_of
 
 TILE_M = 4.0
 """The side of a tile. Tiles are summed one at a time, so that the sums stay in the processor's cache."""
@@ -60,7 +63,7 @@ class TilePiece(NamedTuple):
     """The records that one chunk has of one tile."""
 
     key: int
-    chunk: "Chunk"
+    chunk: "DenseChunk"
     start: int
     size: int
 
@@ -70,15 +73,15 @@ class TilePiece(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Chunk:
-    """A batch of dense Gaussians' records, sorted by tile."""
+class DenseChunk:
+    """The records of some dense Gaussians, such as a few consecutive views', sorted by tile."""
 
-    source: np.ndarray | Path
+    storage: np.ndarray | Path
     """[N] records, or a file of compact ones."""
     tiles: TileIndex
 
     @classmethod
-    def of(cls, parts: list[np.ndarray]) -> "Chunk":
+    def of(cls, parts: list[np.ndarray]) -> "DenseChunk":
         """Sort arrays of [N] records into one chunk in memory."""
         unsorted = join_records(parts)
         keys = cell_keys(unsorted["position"][:, :2], TILE_M)
@@ -89,7 +92,7 @@ class Chunk:
         return cls(records, TileIndex(keys[starts], starts, counts=np.diff(starts, append=len(keys))))
 
     @classmethod
-    def open(cls, path: Path) -> "Chunk":
+    def open(cls, path: Path) -> "DenseChunk":
         """Open a saved chunk. Its records stay on the disk."""
         keys, starts, counts = np.load(path.with_suffix(".npy")).T
         chunk = cls(path, TileIndex(keys, starts, counts))
@@ -98,7 +101,7 @@ class Chunk:
         return chunk
 
     @classmethod
-    def saved(cls, parts: Iterable["Chunk"], path: Path) -> "Chunk":
+    def saved(cls, parts: Iterable["DenseChunk"], path: Path) -> "DenseChunk":
         """Save chunks of compact records as one, and return it."""
         tiles = pieces_by_tile(parts)
         with path.open("wb") as file:
@@ -125,12 +128,12 @@ class Chunk:
 
     def read(self, start: int, count: int) -> np.ndarray:
         """[count] records."""
-        if isinstance(self.source, Path):  # read and not mapped, so that a long drive never counts as our memory
-            return np.fromfile(self.source, COMPACT, count, offset=start * COMPACT.itemsize)
-        return self.source[start : start + count]
+        if isinstance(self.storage, Path):  # read and not mapped, so that a long drive never counts as our memory
+            return np.fromfile(self.storage, COMPACT, count, offset=start * COMPACT.itemsize)
+        return self.storage[start : start + count]
 
 
-def pieces_by_tile(chunks: Iterable[Chunk]) -> dict[int, list[TilePiece]]:
+def pieces_by_tile(chunks: Iterable[DenseChunk]) -> dict[int, list[TilePiece]]:
     """For each tile's key, in the order that the drive reaches them, where its records are."""
     tiles: dict[int, list[TilePiece]] = {}
     for chunk in chunks:
@@ -143,7 +146,7 @@ def pieces_by_tile(chunks: Iterable[Chunk]) -> dict[int, list[TilePiece]]:
 class DenseCache:
     """Dense Gaussians, sorted into tiles once so that they are quick to fuse at any settings."""
 
-    chunks: tuple[Chunk, ...]
+    chunks: tuple[DenseChunk, ...]
     origin: tuple[float, float, float] = (0, 0, 0)
     """The world position that means are relative to."""
     gains: np.ndarray | None = None
@@ -160,7 +163,7 @@ class DenseCache:
             dense = ground_only(dense.to("cpu"))
             starts = range(0, len(dense), _ENCODE_BATCH)
             parts = [_encode_exactly(dense[start : start + _ENCODE_BATCH]) for start in starts]
-        chunk = Chunk.of(parts)
+        chunk = DenseChunk.of(parts)
         for piece in chunk.pieces():
             _sort_by_patch(piece.read())
         return cls((chunk,))
@@ -198,7 +201,7 @@ class DenseCache:
         is_wanted = np.isin(np.concatenate([chunk.tiles.keys for chunk in self.chunks]), keys)
         ends = np.cumsum([len(chunk.tiles.keys) for chunk in self.chunks])
         chunks = [
-            Chunk(chunk.source, chunk.tiles.where(keep))
+            DenseChunk(chunk.storage, chunk.tiles.where(keep))
             for chunk, keep in zip(self.chunks, np.split(is_wanted, ends[:-1]), strict=True)
             if keep.any()
         ]
@@ -208,7 +211,7 @@ class DenseCache:
 def _encode_exactly(dense: Gaussians) -> np.ndarray:
     """[N] exact records."""
     logits = dense.confidences.float().numpy()
-    return encode_records(packed(dense).numpy(), logits, dense.labels.numpy(), compact=False)
+    return encode_records(values_of(dense).numpy(), logits, dense.labels.numpy(), compact=False)
 
 
 def _sort_by_patch(tile: np.ndarray) -> None:

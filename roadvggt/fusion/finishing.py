@@ -42,15 +42,15 @@ def finish_rows(rows: Rows, resolution: float) -> Rows:
     return rows
 
 
-def dense_surface(cache: DenseCache, runtime: Runtime) -> Surface:
+def dense_surface(dense: DenseCache, runtime: Runtime) -> Surface:
     """Every dense Gaussian as it is, to look at or to score."""
-    grid = Grid(FusionSettings().resolution, cache.origin)
-    rows = join_rows(list(read_dense_rows(cache, grid.resolution, CPU)))
+    grid = Grid(FusionSettings().resolution, dense.origin)
+    rows = join_rows(list(read_dense_rows(dense, grid.resolution, CPU)))
     return Surface.of_rows(grid, rows, runtime)
 
 
 def fuse_surface(
-    cache: DenseCache,
+    dense: DenseCache,
     settings: FusionSettings,
     runtime: Runtime,
     *,
@@ -65,11 +65,11 @@ def fuse_surface(
         weighted_vote=weighted_vote,
         deck_gap_m=DECK_GAP_M,
     )
-    grid = Grid(settings.resolution, cache.origin)
+    grid = Grid(settings.resolution, dense.origin)
     store = runtime.spill_store()
 
     def finish_block(key: Key, rows: Rows) -> tuple[Key, Packed]:
         return key, Packed.of_rows(finish_rows(rows, grid.resolution), grid, store)
 
-    sums = sums_of(cache, grid.resolution, DECK_GAP_M, runtime.device)
+    sums = sums_of(dense, grid.resolution, DECK_GAP_M, runtime.device)
     return Surface.of_packed(grid, sums.map_blocks(rule, finish_block, runtime.threads, tick), runtime)

@@ -130,9 +130,9 @@ def _elect_labels(groups: _Partition, labels: torch.Tensor, ballots: torch.Tenso
 class TorchSums:
     """As `TileSums`, on any torch device. Chunks are reduced one at a time, so only their sums must fit there."""
 
-    def __init__(self, cache: DenseCache, resolution: float, deck_gap_m: float, device: torch.device) -> None:
+    def __init__(self, dense: DenseCache, resolution: float, deck_gap_m: float, device: torch.device) -> None:
         each_class_alone = Rule(fine=tuple(range(len(NAMES))), deck_gap_m=deck_gap_m)
-        self._rows = join_rows([grouped(rows, each_class_alone) for rows in read_dense_rows(cache, resolution, device)])
+        self._rows = join_rows([grouped(rows, each_class_alone) for rows in read_dense_rows(dense, resolution, device)])
         self.size = self._rows.size
 
     def map_blocks(
@@ -144,18 +144,18 @@ class TorchSums:
         return threads.stream(lambda block: work(*block), blocks)
 
 
-def read_dense_rows(cache: DenseCache, resolution: float, device: torch.device) -> Iterator[Rows]:
+def read_dense_rows(dense: DenseCache, resolution: float, device: torch.device) -> Iterator[Rows]:
     """Each chunk's Gaussians, with their views' corrections applied."""
-    corrections = cache.corrections()
+    corrections = dense.corrections()
     gains = _to_device(corrections["gains"], device)
     view_logits = _to_device(corrections["logit"], device)
-    for chunk in cache.chunks:
+    for chunk in dense.chunks:
         records = chunk.whole()
         views = _to_device(records["source"].astype(np.int32), device)
         values = _decode_values(records, device)
         values[:, COLOR] *= gains[views]
         logits = _to_device(records["logit"], device) * decoding_of(records.dtype).logit_step + view_logits[views]
-        rows = dense_rows(values, logits, _to_device(records["label"], device), resolution, cache.origin)
+        rows = dense_rows(values, logits, _to_device(records["label"], device), resolution, dense.origin)
         yield rows.take(rows.logits.isfinite())
 
 

@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     values: torch.Tensor
     """[N,COLUMNS] float32."""
     logits: torch.Tensor
-    """[N] float32: the log of the summed weight."""
+    """[N] float32: the log of the summed weight. `Gaussians` calls it confidences, and a saved map weight."""
     counts: torch.Tensor
     """[N] int32: how many dense Gaussians the row stands for."""
     labels: torch.Tensor
@@ -89,7 +89,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     return Rows(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
 
-def packed(gaussians: Gaussians) -> torch.Tensor:
+def values_of(gaussians: Gaussians) -> torch.Tensor:
     """The [N,COLUMNS] float32 `values` of Gaussians, with trust figures of 0."""
     parts = [gaussians.means, gaussians.colors, gaussians.opacities[:, None], gaussians.scales_3d]
     trust = gaussians.means.new_zeros(len(gaussians), TRUST.stop - TRUST.start)

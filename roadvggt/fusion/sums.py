@@ -9,15 +9,15 @@ from roadvggt.runtime.device import CPU
 
 
 def sums_of(
-    cache: DenseCache, resolution: float, deck_gap_m: float, device: torch.device = CPU
+    dense: DenseCache, resolution: float, deck_gap_m: float, device: torch.device = CPU
 ) -> TileSums | TorchSums:
     """A cache's sums at a resolution. Those too many to hold at once are streamed on the CPU, whatever the device."""
     request = (resolution, deck_gap_m, device)
-    sums = cache.remembered.get(request)
+    sums = dense.remembered.get(request)
     if sums is None:
-        cache.remembered.clear()
-        sums = TileSums(cache, resolution, deck_gap_m)  # cheap: it reads no Gaussian until it is asked for blocks
+        dense.remembered.clear()
+        sums = TileSums(dense, resolution, deck_gap_m)  # cheap: it reads no Gaussian until it is asked for blocks
         if device != CPU and sums.size <= MAX_KEPT_ROWS:
-            sums = TorchSums(cache, resolution, deck_gap_m, device)
-        cache.remembered[request] = sums
+            sums = TorchSums(dense, resolution, deck_gap_m, device)
+        dense.remembered[request] = sums
     return sums

@@ -1,7 +1,7 @@
 """A map's Gaussians, block by block. Whatever the drive's length, only the blocks in use are unpacked in memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -55,10 +55,10 @@ class Surface:
     """A map's fused Gaussians, kept quantised in square blocks of cells. It never changes."""
 
     grid: Grid
-    heights: Mapping[Key, HeightRange]
+    height_ranges: Mapping[Key, HeightRange]
     """For each block that there is, in the order of their keys."""
     packed: Callable[[Key], Packed]
-    """Gives a block."""
+    """Gives a block as it is kept. `rows` unpacks it."""
     runtime: Runtime
     """Its threads and its spill budget serve all that is later worked out from this surface."""
 
@@ -76,6 +76,11 @@ class Surface:
         return cls.of_packed(grid, blocks, runtime)
 
     @property
+    def keys(self) -> KeysView[Key]:
+        """Of the blocks that there are, in order."""
+        return self.height_ranges.keys()
+
+    @property
     def resolution(self) -> float:
         return self.grid.resolution
 
@@ -86,7 +91,7 @@ class Surface:
     @cached_property
     def size(self) -> int:
         """The number of Gaussians."""
-        return sum(self.packed(key).size for key in self.heights)
+        return sum(self.packed(key).size for key in self.keys)
 
     def rows(self, key: Key, chosen: slice | np.ndarray = slice(None)) -> Rows:
         """A block's Gaussians cell by cell, or those that a slice or [M] indices choose. The caller may change them."""
@@ -95,7 +100,7 @@ class Surface:
 
     def each(self, work: Callable[[Rows], Result]) -> Iterator[Result]:
         """Map over the blocks, on all cores."""
-        return self.runtime.threads.stream(lambda key: work(self.rows(key)), self.heights)
+        return self.runtime.threads.stream(lambda key: work(self.rows(key)), self.keys)
 
     def whole(self) -> Rows:
         """Everything at once, at 100 bytes a Gaussian."""
@@ -105,15 +110,15 @@ class Surface:
     def sample(self) -> Rows:
         """A limited number of Gaussians, from all over the map."""
         stride = 1 + self.size // _SAMPLE_ROWS
-        return join_rows([self.rows(key, slice(None, None, stride)) for key in self.heights])
+        return join_rows([self.rows(key, slice(None, None, stride)) for key in self.keys])
 
     @cached_property
     def boxes(self) -> np.ndarray:
         """[blocks,2,3] metres: the low and high corner of each block, relative to the origin."""
-        keys = np.reshape(list(self.heights), (-1, 2))
+        keys = np.reshape(list(self.keys), (-1, 2))
         corner_keys = np.stack([keys, keys + 1], 1)
         xy = corner_keys * BLOCK * self.resolution - self.origin[:2]
-        z = np.reshape(list(self.heights.values()), (-1, 2, 1))
+        z = np.reshape(list(self.height_ranges.values()), (-1, 2, 1))
         return np.concatenate([xy, z], 2)
 
     def changed(self, change: Callable[[Rows], Rows], keys: Iterable[Key] | None = None) -> "Surface":
@@ -123,20 +128,20 @@ class Surface:
         def change_block(key: Key) -> tuple[Key, Packed]:
             return key, Packed.of_rows(change(self.rows(key)), self.grid, store)
 
-        blocks = {key: self.packed(key) for key in self.heights}
-        blocks.update(self.runtime.threads.stream(change_block, self.heights if keys is None else keys))
+        blocks = {key: self.packed(key) for key in self.keys}
+        blocks.update(self.runtime.threads.stream(change_block, self.keys if keys is None else keys))
         return Surface.of_packed(self.grid, blocks.items(), self.runtime)
 
     @cached_property
     def coarser(self) -> "Surface":
         """With cells twice as wide and one Gaussian for each deck. A block is made when it is first asked for."""
         children = defaultdict(list)
-        for x, y in self.heights:
+        for x, y in self.keys:
             children[x // 2, y // 2].append((x, y))
 
         heights = {}
         for key in sorted(children):
-            ranges = [self.heights[child] for child in children[key]]
+            ranges = [self.height_ranges[child] for child in children[key]]
             heights[key] = HeightRange(min(each.lowest for each in ranges), max(each.highest for each in ranges))
 
         grid = Grid(2 * self.resolution, self.origin)

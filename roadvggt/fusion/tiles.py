@@ -81,10 +81,10 @@ class TileSums:
     If they are not too many they stay in memory, and a second rule needs no dense Gaussian.
     """
 
-    def __init__(self, cache: DenseCache, resolution: float, deck_gap_m: float) -> None:
+    def __init__(self, dense: DenseCache, resolution: float, deck_gap_m: float) -> None:
         self._block_side = BLOCK * math.ceil(TILE_M / resolution / BLOCK)  # larger only for cells finer than any map's
-        self._tiles = _lay_out_tiles(cache, resolution, deck_gap_m, self._block_side)
-        self._corrections = cache.corrections()
+        self._tiles = _lay_out_tiles(dense, resolution, deck_gap_m, self._block_side)
+        self._corrections = dense.corrections()
         self._kept: list[_Block] = []
         self.size = sum(min(tile.size, int(tile.grid.side**2 * _ROWS_PER_CELL)) for tile in self._tiles)
         """About how many rows they are."""
@@ -134,10 +134,10 @@ class TileSums:
                     yield _BlockParts(key, waiting.pop(key))
 
 
-def _lay_out_tiles(cache: DenseCache, resolution: float, deck_gap_m: float, block_side: int) -> list[_Tile]:
+def _lay_out_tiles(dense: DenseCache, resolution: float, deck_gap_m: float, block_side: int) -> list[_Tile]:
     """A cache's tiles, each with the cells and the blocks that it covers."""
-    pieces_by_key = pieces_by_tile(cache.chunks)
-    corners = key_cells(np.array(list(pieces_by_key), np.int64)) * TILE_M + cache.origin[:2]
+    pieces_by_key = pieces_by_tile(dense.chunks)
+    corners = key_cells(np.array(list(pieces_by_key), np.int64)) * TILE_M + dense.origin[:2]
     first_cells = np.floor(corners / resolution).astype(np.int64).tolist()
     last_cells = np.floor((corners + TILE_M) / resolution).astype(np.int64).tolist()
 
@@ -145,8 +145,8 @@ def _lay_out_tiles(cache: DenseCache, resolution: float, deck_gap_m: float, bloc
     for pieces, (west, south), (east, north) in zip(pieces_by_key.values(), first_cells, last_cells, strict=True):
         grid = TileGrid(
             resolution=float(resolution),
-            origin_x=float(cache.origin[0]),
-            origin_y=float(cache.origin[1]),
+            origin_x=float(dense.origin[0]),
+            origin_y=float(dense.origin[1]),
             first_x=float(west),
             first_y=float(south),
             side=float(max(east - west, north - south) + 1),

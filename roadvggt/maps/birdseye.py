@@ -87,7 +87,7 @@ def _rows_with_margin(surface: Surface, key: Key) -> Rows:
     """A block's rows, and its neighbours' that lie in its margin."""
     x, y = key
     around = product((x - 1, x, x + 1), (y - 1, y, y + 1))
-    return join_rows([_rows_near(surface, other, key) for other in around if other in surface.heights])
+    return join_rows([_rows_near(surface, other, key) for other in around if other in surface.keys])
 
 
 def _rows_near(surface: Surface, key: Key, centre: Key) -> Rows:

@@ -131,7 +131,7 @@ class _Patch(NamedTuple):
 
 def write_rasters(surface: Surface, deck: Deck, crs: str | None, folder: Path) -> None:
     """Make `folder`, with a COG for each `Raster`. Raises `OSError` unless all of them were written whole."""
-    keys = np.array(list(surface.heights))
+    keys = np.array(list(surface.keys))
     extent = _Extent.around(keys)
     if extent.longer_side > MAX_SIDE_CELLS:
         raise RoadError(
@@ -181,7 +181,7 @@ def _write_drafts(
             for raster, path in paths.items()
         }
         drafts[Raster.SEMANTIC].write_colormap(1, _class_palette())
-        for patch in surface.runtime.threads.stream(partial(_draw_patch, surface, deck, extent), surface.heights):
+        for patch in surface.runtime.threads.stream(partial(_draw_patch, surface, deck, extent), surface.keys):
             for raster, pixels in patch.pixels.items():
                 drafts[raster].write(pixels, window=patch.record.window)
             written.append(patch.record)

@@ -52,7 +52,7 @@ class Mosaic:
         index_in_block = (y - block_y * BLOCK) * BLOCK + x - block_x * BLOCK
         for run in runs_of(keys_of(block_x, block_y)):
             key = (int(block_x[run[0]]), int(block_y[run[0]]))
-            if key in self._surface.heights:
+            if key in self._surface.keys:
                 words = self._block(key).ravel().view(word)
                 found[run] = words.take(index_in_block[run])
         return found.view(self._empty.dtype).reshape(-1, *self._empty.shape)

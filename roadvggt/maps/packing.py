@@ -42,8 +42,8 @@ def write_surface(surface: Surface, path: Path | IO[bytes]) -> None:
         raise RoadError(
             f"{surface.size:,} Gaussians is over the limit of {MAX_GAUSSIANS:,}. Use a coarser --resolution."
         )
-    blocks = [surface.packed(key) for key in surface.heights]
-    keys = np.reshape(list(surface.heights), (-1, 2))
+    blocks = [surface.packed(key) for key in surface.keys]
+    keys = np.reshape(list(surface.keys), (-1, 2))
     tiles = np.c_[keys, [block.size for block in blocks]].astype(np.int64)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=_COMPRESSION_LEVEL) as archive:
         with archive.open(_TILES, "w") as member:

@@ -91,7 +91,7 @@ class Rasters:
 
     def blocks(self) -> Iterator[tuple[Key, Block]]:
         """All the blocks in the order of their keys, drawn on all cores."""
-        return self.surface.runtime.threads.stream(lambda key: (key, self.block(key)), self.surface.heights)
+        return self.surface.runtime.threads.stream(lambda key: (key, self.block(key)), self.surface.keys)
 
     @cached_property
     def coarser(self) -> "Rasters":

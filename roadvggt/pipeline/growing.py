@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from roadvggt.fusion.dense import Chunk, DenseCache
+from roadvggt.fusion.dense import DenseCache, DenseChunk
 from roadvggt.geometry.ground import Ground
 from roadvggt.geometry.photo import Photo
 from roadvggt.logs.log import Frame
@@ -25,7 +25,7 @@ class GrowingRoad:
         pooled = drive.settings.uses("pool") and not drive.ground_source.needs_pictures
         ground = Ground(frames, drive.ground_source, drive.runtime, drive.withheld, pooled=pooled)
         self._geometry = Geometry(frames, ground)
-        self._chunks: list[Chunk] = []
+        self._chunks: list[DenseChunk] = []
         self._chunks_offered = 0
 
     def add(self, views: Views, photos: list[Photo]) -> None:
@@ -33,7 +33,7 @@ class GrowingRoad:
         solution = Solution(self._drive, views, self._geometry)
         numbered = enumerate(photos, len(views) - len(photos))
         per_view = self._drive.runtime.threads.map(lambda job: view_gaussians(solution, *job), numbered)
-        self._chunks.append(Chunk.saved(per_view, chunk_path(views.scratch.path, len(self._chunks))))
+        self._chunks.append(DenseChunk.saved(per_view, chunk_path(views.scratch.path, len(self._chunks))))
         if len(self._chunks) > _GROWTH_PER_OFFER * self._chunks_offered:
             dense = DenseCache(tuple(self._chunks), self._drive.origin)
             self._offer(Prediction(dense, survey_drive(solution), lease=views.scratch))

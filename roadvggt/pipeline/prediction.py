@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from roadvggt.core.poses import Origin
-from roadvggt.fusion.dense import Chunk, DenseCache
+from roadvggt.fusion.dense import DenseCache, DenseChunk
 from roadvggt.maps.survey import Survey
 from roadvggt.runtime.work_folder import WorkFolder
 
@@ -44,7 +44,7 @@ class Prediction:
         completed_at = (folder / _INDEX).stat().st_mtime_ns
         if any(path.stat().st_mtime_ns > completed_at for path in folder.iterdir()):  # the kernels trust what they read
             raise ValueError(f"{folder} was changed after it was written")
-        chunks = tuple(Chunk.open(chunk_path(folder, number)) for number in range(index.chunks))
+        chunks = tuple(DenseChunk.open(chunk_path(folder, number)) for number in range(index.chunks))
         return cls(DenseCache(chunks, index.origin, np.array(index.gains)), index.survey)
 
 

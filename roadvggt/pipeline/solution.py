@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from roadvggt.core.poses import world_from_local
-from roadvggt.fusion.dense import Chunk, DenseCache, encode_records
+from roadvggt.fusion.dense import DenseCache, DenseChunk, encode_records
 from roadvggt.geometry.photo import Photo
 from roadvggt.geometry.sampling import sample_ground
 from roadvggt.logs.log import Frame
@@ -59,12 +59,12 @@ def view_prior(solution: Solution, number: int, photo: Photo | None = None) -> P
     return make_prior(samples, labels, correction, flat=drive.settings.gaussians == "2d")
 
 
-def view_gaussians(solution: Solution, number: int, photo: Photo | None = None) -> Chunk:
+def view_gaussians(solution: Solution, number: int, photo: Photo | None = None) -> DenseChunk:
     """A view's dense Gaussians, as fusion reads them."""
     gaussians = view_prior(solution, number, photo)
     if len(gaussians.logits) and (head_output := solution.views.head_output(number)):
         gaussians = correct_prior(gaussians, head_output)
-    return Chunk.of([encode_records(gaussians.values, gaussians.logits, gaussians.labels, number, compact=True)])
+    return DenseChunk.of([encode_records(gaussians.values, gaussians.logits, gaussians.labels, number, compact=True)])
 
 
 def predict_gaussians(solution: Solution, folder: Path) -> Prediction:
@@ -77,7 +77,7 @@ def predict_gaussians(solution: Solution, folder: Path) -> Prediction:
     per_view = runtime.threads.stream(partial(view_gaussians, solution), numbers)
     with runtime.report.timing("predict"), closing(per_view):
         for index in runtime.track("Predicting Gaussians", range(chunk_count)):
-            chunks.append(Chunk.saved(islice(per_view, CHUNK_VIEWS), chunk_path(folder, index)))
+            chunks.append(DenseChunk.saved(islice(per_view, CHUNK_VIEWS), chunk_path(folder, index)))
     drive.ground_source.report()
     prediction = Prediction(DenseCache(tuple(chunks), drive.origin, solution.gains()), survey_drive(solution))
     prediction.save_index(folder)

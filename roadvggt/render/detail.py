@@ -81,7 +81,7 @@ class Pyramid:
     def prepare(self, tick: Callable[[], None] = lambda: None) -> None:
         """Make every level now, so that no later view waits for it. `tick` is called often, and may raise."""
         for level in self._levels[1:]:
-            self._threads.map(level.packed, level.heights, lambda *_: tick())
+            self._threads.map(level.packed, level.keys, lambda *_: tick())
 
     def visible(self, camera: Camera, layer: str = "RGB", detail: Detail = FULL) -> Gaussians:
         """The Gaussians in view, each part of the road at the level whose cells are about a pixel wide there."""
@@ -126,7 +126,7 @@ class Pyramid:
         block_ids = []
         for number, planes in enumerate(frustums):
             level = self._levels[number]
-            keys = compress(level.heights, _may_be_inside(level.boxes, planes))
+            keys = compress(level.keys, _may_be_inside(level.boxes, planes))
             block_ids += [_BlockId(number, key) for key in keys]
         blocks = self._threads.map(self._drawable, block_ids)
 

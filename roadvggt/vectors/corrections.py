@@ -37,7 +37,7 @@ def apply_corrections(surface: Surface, features: Iterable[Feature]) -> Surface:
         return rows.take(rows.labels != NONE)
 
     is_touched = np.any([region.touches(surface.boxes) for region in regions], axis=0)
-    return surface.changed(relabel, compress(surface.heights, is_touched))
+    return surface.changed(relabel, compress(surface.keys, is_touched))
 
 
 class _Region:

@@ -13,11 +13,11 @@ from roadvggt.core.classes import MARKING, ROAD, TERRAIN
 from roadvggt.core.columns import COLOR, COVER, FLAT_SCALE, OPACITY, Z
 from roadvggt.core.settings import FusionSettings
 from roadvggt.fusion import finishing
-from roadvggt.fusion.dense import Chunk, DenseCache
+from roadvggt.fusion.dense import DenseCache, DenseChunk
 from roadvggt.fusion.finishing import finish_rows, fuse_surface
 from roadvggt.fusion.records import encode_records
 from roadvggt.fusion.reduction import TorchSums, dense_rows, grouped
-from roadvggt.fusion.rows import join_rows, packed
+from roadvggt.fusion.rows import join_rows, values_of
 from roadvggt.fusion.rule import Rule
 from roadvggt.fusion.tiles import TileSums
 from roadvggt.runtime.context import default_runtime
@@ -27,12 +27,12 @@ def one_cell(labels, logits, heights=0.0):
     """A compact chunk of grey Gaussians in one cell, each from its own view."""
     size = len(labels)
     grey = random_gaussians(size, colors=torch.full((size, 3), 0.5), scales=torch.full((size, 2), 0.01))
-    values = packed(grey).numpy()
+    values = values_of(grey).numpy()
     values[:, :2] = 0.01
     values[:, Z] = heights
     values[:, OPACITY] = 1
     views = [encode_records(values[[i]], np.float32(logits[i]), labels[i], view=i, compact=True) for i in range(size)]
-    return Chunk.of(views)
+    return DenseChunk.of(views)
 
 
 def fused(cache, **settings):
@@ -75,7 +75,7 @@ def test_cells_are_anchored_to_the_world_not_the_origin():
 def test_finishing_keeps_gradients_to_the_scales():
     dense = random_gaussians(40, spread=0.1)
     dense.scales.requires_grad_()
-    rows = grouped(dense_rows(packed(dense), dense.confidences, dense.labels, 0.05), Rule())
+    rows = grouped(dense_rows(values_of(dense), dense.confidences, dense.labels, 0.05), Rule())
     finish_rows(rows, 0.05).values[:, FLAT_SCALE].sum().backward()
     assert (dense.scales.grad > 0).any()
 
@@ -83,7 +83,7 @@ def test_finishing_keeps_gradients_to_the_scales():
 def test_a_lone_gaussians_scale_is_the_4_norm_of_its_own_and_the_cells():
     covering_m = COVER * 0.05
     dense = random_gaussians(1, scales=torch.full((1, 2), covering_m, requires_grad=True))
-    rows = dense_rows(packed(dense), dense.confidences, dense.labels, 0.05)
+    rows = dense_rows(values_of(dense), dense.confidences, dense.labels, 0.05)
     scales = finish_rows(rows, 0.05).values[0, FLAT_SCALE]
     scales.sum().backward()
     assert scales.tolist() == pytest.approx([2**0.25 * covering_m] * 2, rel=1e-5)
@@ -96,10 +96,10 @@ def test_torch_and_tiles_agree_on_a_cache_on_disk(device, resolution, tmp_path):
     chunks = []
     for view in range(3):
         dense = random_gaussians(4000, view, 0.8)
-        values = packed(dense).numpy()
+        values = values_of(dense).numpy()
         values[:, Z] = 0.1 * values[:, Z] + 5 * (np.arange(4000) % 2)
         dense_records = encode_records(values, dense.confidences.numpy(), dense.labels.numpy(), view, compact=True)
-        chunks.append(Chunk.saved([Chunk.of([dense_records])], tmp_path / f"{view}.bin"))
+        chunks.append(DenseChunk.saved([DenseChunk.of([dense_records])], tmp_path / f"{view}.bin"))
     gains = np.array([[1.0, 1.1, 0.9]] * 3)
     cache = DenseCache(tuple(chunks), origin=(100, -300, 0), gains=gains, view_logits=np.array([1, -np.inf, 0]))
     rule = Rule(weighted_vote=True, deck_gap_m=2)

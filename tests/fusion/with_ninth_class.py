@@ -14,11 +14,11 @@ def main():
     from roadvggt import DenseCache, Gaussians, fuse
     from roadvggt.core.classes import NAMES
     from roadvggt.core.settings import FusionSettings
-    from roadvggt.fusion.dense import Chunk
+    from roadvggt.fusion.dense import DenseChunk
     from roadvggt.fusion.finishing import fuse_surface
     from roadvggt.fusion.records import encode_records
     from roadvggt.fusion.reduction import TorchSums
-    from roadvggt.fusion.rows import join_rows, packed
+    from roadvggt.fusion.rows import join_rows, values_of
     from roadvggt.fusion.rule import DECK_GAP_M, Rule
     from roadvggt.runtime.context import default_runtime
     from roadvggt.runtime.device import CPU
@@ -36,8 +36,8 @@ def main():
         labels=torch.tensor([NAMES.index(name) for name in names], dtype=torch.uint8),
         confidences=torch.zeros(size),
     )
-    records = encode_records(packed(dense).numpy(), dense.confidences.numpy(), dense.labels.numpy(), compact=True)
-    compact = DenseCache((Chunk.of([records]),))
+    records = encode_records(values_of(dense).numpy(), dense.confidences.numpy(), dense.labels.numpy(), compact=True)
+    compact = DenseCache((DenseChunk.of([records]),))
 
     runtime = default_runtime()
     surface = fuse_surface(compact, FusionSettings(), runtime)

@@ -6,7 +6,7 @@ from support import needs_cuda, random_gaussians
 from roadvggt.core.classes import ROAD
 from roadvggt.core.columns import Z
 from roadvggt.evaluate.targets import Target
-from roadvggt.fusion.rows import packed
+from roadvggt.fusion.rows import values_of
 from roadvggt.learn.head_loss import compute_losses
 from roadvggt.learn.instances import Instance, SourcePrior, SourceView
 from roadvggt.maps.viewpoints import above
@@ -27,7 +27,7 @@ def grey_road(count=20_000):
         scales=torch.full((count, 2), 0.02),
         opacities=torch.full((count,), 0.99),
     )
-    values = packed(gaussians)
+    values = values_of(gaussians)
     values[:, Z] = 0
     prior = SourcePrior(
         values=values,

@@ -48,7 +48,7 @@ def test_the_cache_answers_only_while_its_inputs_stand(own_log):
 def test_a_damaged_cache_is_rebuilt(damage, own_log):
     before = reconstruction.predict(open_log(own_log), PredictionSettings(), default_runtime())
     size = len(before.fuse(FusionSettings()).gaussians)
-    chunk = before.prediction.dense.chunks[0].source
+    chunk = before.prediction.dense.chunks[0].storage
     chunk.write_bytes(damage(chunk.read_bytes()))
     assert len(reconstruct(open_log(own_log)).gaussians) == size
 

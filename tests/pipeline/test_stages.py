@@ -13,7 +13,7 @@ from roadvggt.core.pictures import read_rgb, write_picture
 from roadvggt.core.poses import rigid
 from roadvggt.core.settings import FusionSettings, PredictionSettings
 from roadvggt.demo import LANE_M
-from roadvggt.fusion.dense import Chunk, DenseCache, encode_records
+from roadvggt.fusion.dense import DenseCache, DenseChunk, encode_records
 from roadvggt.geometry.height_field import CELL_M
 from roadvggt.pipeline import stages
 from roadvggt.pipeline.drive import Geometry, open_drive
@@ -175,7 +175,7 @@ def test_vote_lets_one_confident_view_outvote_two_others(without, winner, short_
     values = np.full((3, COLUMNS), 0.01, np.float32)
     logits = np.float32([0, 0, 2])
     labels = np.uint8([classes.ROAD, classes.ROAD, classes.TERRAIN])
-    one_cell = DenseCache((Chunk.of([encode_records(values, logits, labels, compact=True)]),))
+    one_cell = DenseCache((DenseChunk.of([encode_records(values, logits, labels, compact=True)]),))
     real = predict(open_log(short_log), PredictionSettings(), default_runtime())
     made_up = replace(
         real, settings=PredictionSettings(without=without), prediction=replace(real.prediction, dense=one_cell)

@@ -51,7 +51,7 @@ def _make_handover(work: Workspace) -> Handover:
     surface = work.rasters.surface
     return Handover(
         resolution=surface.resolution,
-        tiles=sorted({(x // BLOCKS_PER_TILE, y // BLOCKS_PER_TILE) for x, y in surface.heights}),
+        tiles=sorted({(x // BLOCKS_PER_TILE, y // BLOCKS_PER_TILE) for x, y in surface.keys}),
         features=work.annotations.kept(),
         times_s=work.road.survey.times_s,
         trajectory=work.road.survey.trajectory,
@@ -79,7 +79,7 @@ def _draw(rasters: Rasters, tile: Tile) -> np.ndarray:
     blocks = np.zeros((BLOCKS_PER_TILE, BLOCK, BLOCKS_PER_TILE, BLOCK, 3), np.uint8)
     for east, north in np.ndindex(BLOCKS_PER_TILE, BLOCKS_PER_TILE):
         key = (BLOCKS_PER_TILE * x + east, BLOCKS_PER_TILE * y + north)
-        if key in rasters.surface.heights:
+        if key in rasters.surface.keys:
             blocks[north, :, east] = rasters.block(key).rgb
     return blocks.reshape(TILE_PX, TILE_PX, 3)[::-1]
 
