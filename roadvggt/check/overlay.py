@@ -74,7 +74,7 @@ def sample_overlays(frames: list[Frame], labeller: Labeller) -> list[Overlay]:
         except PictureError:  # a broken picture costs only itself
             continue
         rates = motion_rates(frames, index)
-        returns = lidar.measured(index)
+        returns = lidar.of_frame(index)
         overlays.append(Overlay(frame=frame, view=view, picture=picture, returns=returns, rates=rates))
     return overlays
 

@@ -118,7 +118,7 @@ def _check_lidar(frames: list[Frame], lidar: LidarReturns) -> Finding | None:
         with suppress(RoadError):  # a broken sweep costs only itself
             ranges_m = np.linalg.norm(frames[index].sweeps[0].points(), axis=1)
             reaches_m.append(np.percentile(ranges_m, _REACH_PERCENTILE))
-            grounds.append(lidar.measured(index).ground)
+            grounds.append(lidar.of_frame(index).ground)
     if not reaches_m:
         return None
     reach_m = np.median(reaches_m)

@@ -53,8 +53,8 @@ class SweepOverlap:
             start_s = frames[earlier].time_s
             late_enough = (i for i in swept if i > earlier and frames[i].time_s > start_s + _MIN_APART_S)
             later = next(late_enough, swept[-1])
-            earlier_points = _thin_from_above(lidar.measured(earlier).clutter)
-            later_points = _thin_from_above(lidar.measured(later).clutter)
+            earlier_points = _thin_from_above(lidar.of_frame(earlier).clutter)
+            later_points = _thin_from_above(lidar.of_frame(later).clutter)
             has_points = min(len(earlier_points), len(later_points)) >= _MIN_POINTS
             if has_points and frames[later].time_s < start_s + _MAX_APART_S:
                 pair = _SweepPair(

@@ -137,7 +137,7 @@ class WithheldScorer:
         drive = self._solution.drive
         errors_by_frame = []
         for frame_index in drive.withheld:
-            in_ego = drive.lidar.measured(frame_index).ground
+            in_ego = drive.lidar.of_frame(frame_index).ground
             is_near = np.linalg.norm(in_ego, axis=1) < REACH_M
             points = transform(self._solution.geometry.frames[frame_index].world_from_ego, in_ego[is_near])
             errors_by_frame.append(rasters.heights.at(points) - points[:, 2])

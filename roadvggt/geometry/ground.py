@@ -24,7 +24,7 @@ _STRETCH_M = 20.0
 """Of driving. Many frames share a field, and yet it is too short for the road to pass over itself."""
 _POOL_M = 1.3 * REACH_M
 """A stretch takes in frames this far beyond its ends. Those pass close to the furthest ground that it sees."""
-_MAX_SWEEPS = 48
+_MAX_POOLED_FRAMES = 48
 """Bounds the time that one fit takes, however slowly the car went."""
 _TRAVEL_PER_FRAME_M = 0.02
 """Added when sweeps are picked by distance, so that frames at a standstill still lie apart."""
@@ -87,21 +87,21 @@ class Ground:
         return self.field_of(self.stretch_of(frame_index))
 
     def fitted(self) -> "Ground":
-        """Fit every stretch now, on all cores. Threads that go along the drive would wait for the same one."""
+        """Itself, with every stretch fitted on all cores. Left to fit on demand, threads would queue for one."""
         self._runtime.map("Fitting the ground", self._stored_field, np.unique(self._stretches).tolist())
         return self
 
-    def around(self, stretch: int) -> list[int]:
-        """Frames, up to a limit, whose sensors reach the ground that this stretch's cameras see."""
+    def frames_around(self, stretch: int) -> list[int]:
+        """The indices of frames, up to a limit, whose sensors reach the ground that this stretch's cameras see."""
         if not self._pooled:
             return [stretch]
         start_m, end_m = self._travel_m[self._stretches == stretch][[0, -1]]
         near = np.flatnonzero((self._travel_m > start_m - _POOL_M) & (self._travel_m < end_m + _POOL_M))
-        if len(near) <= _MAX_SWEEPS:
+        if len(near) <= _MAX_POOLED_FRAMES:
             return near.tolist()
         # They are picked by distance, so that a wait at the lights does not use them all up.
         along_m = self._travel_m[near] + _TRAVEL_PER_FRAME_M * np.arange(len(near))
-        evenly_m = np.linspace(along_m[0], along_m[-1], _MAX_SWEEPS)
+        evenly_m = np.linspace(along_m[0], along_m[-1], _MAX_POOLED_FRAMES)
         return np.unique(near[along_m.searchsorted(evenly_m)]).tolist()
 
     def _fit(self, stretch: int) -> _StoredField:
@@ -117,7 +117,7 @@ class Ground:
         """The [N,3] ground points in the world of the frames around a stretch, and their [N] weights."""
         points = [np.empty((0, 3))]
         weights = [np.empty(0)]
-        for index in self.around(stretch):
+        for index in self.frames_around(stretch):
             returns = self._source.returns(index)
             if only_measured and not returns.measured:
                 continue

@@ -9,7 +9,7 @@ from roadvggt.logs.log import Frame
 from roadvggt.pipeline.drive import Drive, Geometry
 from roadvggt.pipeline.prediction import Prediction, chunk_path
 from roadvggt.pipeline.solution import Solution, survey_drive, view_gaussians
-from roadvggt.pipeline.views import Views
+from roadvggt.pipeline.views import ViewStore
 
 _GROWTH_PER_OFFER = 1.03
 """Each offer costs as much as the drive so far, so offers come ever more seldom."""
@@ -28,7 +28,7 @@ class GrowingRoad:
         self._chunks: list[DenseChunk] = []
         self._chunks_offered = 0
 
-    def add(self, views: Views, photos: list[Photo]) -> None:
+    def add(self, views: ViewStore, photos: list[Photo]) -> None:
         """`photos` are those of the last few views."""
         solution = Solution(self._drive, views, self._geometry)
         numbered = enumerate(photos, len(views) - len(photos))

@@ -1,7 +1,11 @@
 """The whole method, stage by stage. docs/method.md explains each.
 
-`solve_drive` works out what a drive's pictures show. `solution.predict_gaussians` then turns each of them into dense
-Gaussians, and `Reconstruction.fuse` fuses those into a map.
+`reconstruction.predict` calls `solve_drive`, which works out what a drive's pictures show, and then
+`solution.predict_gaussians`, which turns each of them into dense Gaussians. `Reconstruction.fuse` fuses those into a
+map, and `RoadMap.save` writes it.
+
+On the way, a log's `View` is read as a `LabelledPicture`, masked to a `Photo`, sampled on the ground as `Samples`, made
+into a `Prior` of Gaussians and encoded as a `DenseChunk`. Fusion gives `Rows`, which a `Surface` keeps.
 """
 
 from collections.abc import Callable
@@ -21,13 +25,13 @@ def solve_drive(
     needs_pictures = drive.ground_source.needs_pictures
 
     # Levelling comes as early as the ground's source allows, so that the provisional road has it too.
-    first_frames = drive.logged_frames if needs_pictures else level_poses(drive, drive.logged_frames)
-    on_chunk = GrowingRoad(drive, first_frames, on_growth).add if on_growth else None
+    rough_frames = drive.logged_frames if needs_pictures else level_poses(drive, drive.logged_frames)
+    on_chunk = GrowingRoad(drive, rough_frames, on_growth).add if on_growth else None
     views = read_pictures(drive, on_chunk, keep_features)
-    levelled = level_poses(drive, first_frames) if needs_pictures else first_frames
+    levelled = level_poses(drive, rough_frames) if needs_pictures else rough_frames
 
-    rough = remove_drift(drive, views, views.without_unread(levelled))
-    geometry = align_poses(drive, views, rough)
+    without_drift = remove_drift(drive, views, views.without_unread(levelled))
+    geometry = align_poses(drive, views, without_drift)
     appearance = even_exposure(drive, views, geometry)
     atlases = tidy_labels(drive, views, geometry, appearance)
     return Solution(drive, views, geometry, appearance, atlases)

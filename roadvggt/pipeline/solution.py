@@ -17,9 +17,12 @@ from roadvggt.maps.survey import SensorPose, Survey
 from roadvggt.pipeline.drive import Appearance, Atlases, Drive, Geometry
 from roadvggt.pipeline.prediction import Prediction, chunk_path
 from roadvggt.pipeline.stages import is_tidied
-from roadvggt.pipeline.views import CHUNK_VIEWS, Views
+from roadvggt.pipeline.views import ViewStore
 from roadvggt.predict.head import correct_prior
 from roadvggt.predict.prior import RINGS, Prior, make_prior
+
+_DENSE_CHUNK_VIEWS = 12
+"""The views whose dense Gaussians share a file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Solution:
     """A drive with what has been solved for it. While its pictures are still being read, that is rough geometry."""
 
     drive: Drive
-    views: Views
+    views: ViewStore
     geometry: Geometry
     appearance: Appearance | None = None
     atlases: Atlases | None = None
@@ -72,12 +75,12 @@ def predict_gaussians(solution: Solution, folder: Path) -> Prediction:
     drive = solution.drive
     runtime = drive.runtime
     numbers = [number for number, view in enumerate(solution.views.used) if view.frame_index not in drive.withheld]
-    chunk_count = len(range(0, len(numbers), CHUNK_VIEWS))
+    chunk_count = len(range(0, len(numbers), _DENSE_CHUNK_VIEWS))
     chunks = []
     per_view = runtime.threads.stream(partial(view_gaussians, solution), numbers)
     with runtime.report.timing("predict"), closing(per_view):
         for index in runtime.track("Predicting Gaussians", range(chunk_count)):
-            chunks.append(DenseChunk.saved(islice(per_view, CHUNK_VIEWS), chunk_path(folder, index)))
+            chunks.append(DenseChunk.saved(islice(per_view, _DENSE_CHUNK_VIEWS), chunk_path(folder, index)))
     drive.ground_source.report()
     prediction = Prediction(DenseCache(tuple(chunks), drive.origin, solution.gains()), survey_drive(solution))
     prediction.save_index(folder)

@@ -113,7 +113,7 @@ class SourcePhotos:
         """Masked to the ground, as the reconstruction saw it."""
         picture = self._pictures[number]
         frame = self.log.frames[picture.log_frame]
-        return ground_photo(self._label(number), picture.logged_view, frame, self._lidar.measured(picture.log_frame))
+        return ground_photo(self._label(number), picture.logged_view, frame, self._lidar.of_frame(picture.log_frame))
 
     def camera_height_m(self, number: int) -> float:
         """Above the ground under the car."""

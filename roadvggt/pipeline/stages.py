@@ -16,7 +16,7 @@ from roadvggt.geometry.height_field import CELL_M, HeightField
 from roadvggt.geometry.sampling import Samples, sample_ground
 from roadvggt.logs.log import Frame
 from roadvggt.pipeline.drive import Appearance, Atlases, Drive, Geometry, UsedView
-from roadvggt.pipeline.views import Views
+from roadvggt.pipeline.views import ViewStore
 from roadvggt.predict.prior import RINGS
 from roadvggt.runtime.spill import SpillStore
 from roadvggt.semantics.atlas import LabelAtlas
@@ -39,7 +39,7 @@ def rough_ground(drive: Drive, frames: list[Frame]) -> Ground:
     return Ground(frames, drive.ground_source, drive.runtime, drive.withheld, pooled=drive.settings.uses("pool"))
 
 
-def remove_drift(drive: Drive, views: Views, frames: list[Frame]) -> Geometry:
+def remove_drift(drive: Drive, views: ViewStore, frames: list[Frame]) -> Geometry:
     """Line up the passes of a drive that comes by one place twice."""
     logged = Geometry(frames, rough_ground(drive, frames))
     if not drive.settings.uses("align"):
@@ -52,7 +52,7 @@ def remove_drift(drive: Drive, views: Views, frames: list[Frame]) -> Geometry:
         return Geometry(levelled, rough_ground(drive, levelled).fitted())
 
 
-def align_poses(drive: Drive, views: Views, rough: Geometry) -> Geometry:
+def align_poses(drive: Drive, views: ViewStore, rough: Geometry) -> Geometry:
     """Refine mountings, clocks and poses until the views agree on the ground, and fit that ground with its kerbs."""
     refit = partial(_ground_with_kerbs, drive, views)
     with drive.runtime.report.timing("align"):
@@ -61,7 +61,7 @@ def align_poses(drive: Drive, views: Views, rough: Geometry) -> Geometry:
         return Geometry(*align_views(rough.frames, views.small_photo, rough.ground, refit, drive.runtime))
 
 
-def even_exposure(drive: Drive, views: Views, geometry: Geometry) -> Appearance:
+def even_exposure(drive: Drive, views: ViewStore, geometry: Geometry) -> Appearance:
     """Find each picture's gain and each camera's vignetting, and then where each view strays from the others."""
     runtime = drive.runtime
     stage = "Evening exposure"
@@ -71,8 +71,8 @@ def even_exposure(drive: Drive, views: Views, geometry: Geometry) -> Appearance:
         view = views.used[number]
         field = geometry.ground.under(view.frame_index)
         samples = sample_ground(views.small_photo(number), view.pose_in(geometry.frames), field, {_REACH_M: PER_METRE})
-        counts = view.frame_index not in drive.withheld
-        return samples.where(np.full(len(samples), counts))
+        is_withheld = view.frame_index in drive.withheld
+        return samples.where(np.full(len(samples), not is_withheld))
 
     with runtime.report.timing("exposure"):
         tiles = ObservationTiles(runtime.threads.stream(observe, range(len(views))), runtime)
@@ -84,10 +84,10 @@ def even_exposure(drive: Drive, views: Views, geometry: Geometry) -> Appearance:
             exposure = exposure.solved(tiles)
         runtime.progress(stage, len(views), len(views))
         consensus = Consensus(tiles, exposure, runtime, correct=drive.settings.uses("consensus"))
-        return Appearance(exposure.gains, consensus)
+        return Appearance(exposure.log_gains, consensus)
 
 
-def tidy_labels(drive: Drive, views: Views, geometry: Geometry, appearance: Appearance) -> Atlases:
+def tidy_labels(drive: Drive, views: ViewStore, geometry: Geometry, appearance: Appearance) -> Atlases:
     """Decide the classes of each stretch from above, from all the views of it together."""
     ground = geometry.ground
     store = drive.runtime.spill_store()
@@ -99,13 +99,13 @@ def tidy_labels(drive: Drive, views: Views, geometry: Geometry, appearance: Appe
 
 
 def is_tidied(drive: Drive, view: UsedView) -> bool:
-    """Labels from the user or from Mask2Former are kept as they are."""
+    """Whether a view takes its labels from the atlas. Those from files or from Mask2Former are kept as they are."""
     logged = drive.logged_frames[view.frame_index].view(view.id)
     return drive.settings.uses("tidy") and drive.models.labeller.source(logged) == "builtin"
 
 
 def _sample_cells(
-    drive: Drive, views: Views, frames: list[Frame], frame_indices: list[int], field: HeightField
+    drive: Drive, views: ViewStore, frames: list[Frame], frame_indices: list[int], field: HeightField
 ) -> dict[int, Samples]:
     """What the views of these frames show of each cell of a field, by view number. One that shows none is left out."""
     once_per_cell = {_REACH_M: round(1 / CELL_M)}
@@ -119,8 +119,8 @@ def _sample_cells(
     return per_view
 
 
-def _ground_with_kerbs(drive: Drive, views: Views, frames: list[Frame]) -> Ground:
-    """Fitted now, with the road and what lies beside it kept apart where the pictures show the road's edge."""
+def _ground_with_kerbs(drive: Drive, views: ViewStore, frames: list[Frame]) -> Ground:
+    """The fitted ground, with a step between the road and what lies beside it where the pictures show its edge."""
 
     def find_road(frame_indices: list[int], field: HeightField) -> np.ndarray | None:
         """[x,y] which cells of the field these frames' pictures show to be road."""
@@ -139,10 +139,10 @@ def _ground_with_kerbs(drive: Drive, views: Views, frames: list[Frame]) -> Groun
 
 
 def _atlas_of(
-    drive: Drive, views: Views, geometry: Geometry, appearance: Appearance, store: SpillStore, stretch: int
+    drive: Drive, views: ViewStore, geometry: Geometry, appearance: Appearance, store: SpillStore, stretch: int
 ) -> LabelAtlas | None:
     field = geometry.ground.field_of(stretch)
-    frame_indices = geometry.ground.around(stretch)
+    frame_indices = geometry.ground.frames_around(stretch)
     per_view = _sample_cells(drive, views, geometry.frames, frame_indices, field)
     if not per_view:
         return None

@@ -17,16 +17,19 @@ from roadvggt.pipeline.drive import Drive, UsedView
 from roadvggt.predict.head import run_head
 from roadvggt.segment.labeller import PictureError
 
-CHUNK_VIEWS = 12
-"""Pictures that are worked on together: enough to keep the cores busy, and few enough to show a road early."""
+_FRAME_CHUNK_VIEWS = 12
+"""Pictures that are read together: enough to keep the cores busy, and few enough to show a road early."""
 _MAX_CHUNK_FRAMES = 6
 _PAPER_CHUNK_FRAMES = {"nuscenes": 5}
 """What the paper gives OmniVGGT at a time, where that is not `_MAX_CHUNK_FRAMES`."""
 _STAGE = "Reading pictures"
 
 
-class Views:
-    """The pictures that could be read, numbered in the order of the frames. What is kept of each is on the disk."""
+class ViewStore:
+    """What is kept on the disk of each view that could be read: a half-size photo, and what the networks gave.
+
+    A view's `number` is its index in `used`, which is in the order of the frames.
+    """
 
     def __init__(self, drive: Drive, keep_features: bool) -> None:
         self._drive = drive
@@ -53,11 +56,11 @@ class Views:
         return Photo.open(self._file("photo", number))
 
     def features(self, number: int) -> FeatureMap:
-        """The backbone's, if they were to be kept."""
+        """The backbone's. They are there only with `keep_features`, which training asks for."""
         return read_feature_map(self._file("features", number))
 
     def head_output(self, number: int) -> FeatureMap | None:
-        """None without a head."""
+        """The Gaussian head's output for a view, or None without a head."""
         return read_feature_map(self._file("head", number)) if self._drive.models.head_weights else None
 
     def add(self, shots: list[Shot]) -> None:
@@ -84,14 +87,14 @@ class Views:
         return self.scratch.path / f"{kind}-{number}"
 
 
-OnChunk = Callable[[Views, list[Photo]], None]
+OnChunk = Callable[[ViewStore, list[Photo]], None]
 """Called with the views so far, and the photos of the last few of them, which have just been added."""
 
 
-def read_pictures(drive: Drive, on_chunk: OnChunk | None = None, keep_features: bool = False) -> Views:
+def read_pictures(drive: Drive, on_chunk: OnChunk | None = None, keep_features: bool = False) -> ViewStore:
     """Label and mask each picture, and show it to the ground's source and to the head, a few frames at a time."""
     runtime = drive.runtime
-    views = Views(drive, keep_features)
+    views = ViewStore(drive, keep_features)
     total = len(drive.log.views)
     started = count()
     last_fault = None
@@ -128,7 +131,7 @@ def read_shot(drive: Drive, frame_index: int, view: View) -> Shot:
     frame = drive.logged_frames[frame_index]
     labeller = drive.models.labeller
     picture = labeller.label(view, frame)
-    photo = ground_photo(picture, view, frame, drive.lidar.measured(frame_index))
+    photo = ground_photo(picture, view, frame, drive.lidar.of_frame(frame_index))
     return Shot(
         frame_index=frame_index,
         frame=frame,
@@ -148,7 +151,7 @@ def _frame_chunks(drive: Drive) -> list[range]:
         first_size = size
     else:
         most_views = max(len(frame.views) for frame in frames)
-        size = int(np.clip(CHUNK_VIEWS // most_views, 1, _MAX_CHUNK_FRAMES))
+        size = int(np.clip(_FRAME_CHUNK_VIEWS // most_views, 1, _MAX_CHUNK_FRAMES))
         first_size = 1
     starts = [0, *range(first_size, len(frames), size)]
     ends = [*starts[1:], len(frames)]

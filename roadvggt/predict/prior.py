@@ -12,7 +12,7 @@ from roadvggt.core.columns import COLOR, COLUMNS, COVER, FLAT_SCALE, MEAN, OPACI
 from roadvggt.geometry.sampling import Samples
 
 RINGS = {10.0: 60, 14.0: 40, 25.0: 20}
-"""Samples per metre, up to each distance from the camera. Each divides the default 5 cm cell evenly."""
+"""Samples per metre, up to each distance in metres from the camera. Each divides the default 5 cm cell evenly."""
 
 _SHARP_AREA_M2 = 0.01**2
 """A pixel that covers less ground than this is finer than the lattice, and earns little more confidence."""
@@ -29,7 +29,7 @@ _MAX_DETAIL = 0.3
 
 
 class Prior(NamedTuple):
-    """One view's dense Gaussians, one for each of its samples."""
+    """One view's dense Gaussians, one for each of its samples. The head's corrected ones have this form too."""
 
     values: np.ndarray
     """[N,COLUMNS] float32, as `core.columns` lays them out. They are stored by column."""
@@ -93,10 +93,10 @@ def _lay_on_slopes(orientations: np.ndarray, slopes: np.ndarray) -> None:
     """Fill [N,4] zeros with the orientations of [N,2] slopes: their normals, and no twist."""
     slope_x, slope_y = slopes.T
     minus_length = -np.sqrt(1 + slope_x * slope_x + slope_y * slope_y)
-    normal_x, normal_y, twist_cos, _ = orientations.T
+    normal_x, normal_y, double_cos, _ = orientations.T
     np.divide(slope_x, minus_length, out=normal_x)
     np.divide(slope_y, minus_length, out=normal_y)
-    twist_cos[:] = 1
+    double_cos[:] = 1
 
 
 def _log_confidence(samples: Samples) -> np.ndarray:

@@ -116,8 +116,8 @@ def test_a_broken_sweep_and_returns_on_the_car_or_out_of_reach_are_left_out():
     unwanted = np.concatenate([pole(2, 0, [0, 1]), pole(27, 0, [0, 1])])
     report = Report()
     lidar = LidarReturns([frame_at(0, None, np.concatenate([points, unwanted]))], report)
-    np.testing.assert_array_equal(lidar.measured(0).ground, points)
-    assert len(lidar.measured(0).clutter) == 0
+    np.testing.assert_array_equal(lidar.of_frame(0).ground, points)
+    assert len(lidar.of_frame(0).clutter) == 0
     assert lidar.broken_sweeps == {"at 0"}
     (finding,) = report.findings
     assert "a sweep: cannot be read." in str(finding)
@@ -142,6 +142,6 @@ def test_without_lidar_the_ground_is_under_the_wheels():
 
 def test_a_wait_at_the_lights_does_not_crowd_out_the_sweeps_beyond_it():
     frames = [frame_at(x) for x in [0] * 200 + list(range(2, 100, 2))]
-    around = Ground(frames, lidar_source(frames, Report()), Runtime()).around(0)
+    around = Ground(frames, lidar_source(frames, Report()), Runtime()).frames_around(0)
     assert len(around) <= 48
     assert {frames[index].position[0] for index in around} == set(range(0, 52, 2))

@@ -26,7 +26,7 @@ class Comparison(NamedTuple):
 
     cells: np.ndarray
     """[N,2] int32 numbers of each observation's cell in the world's grid."""
-    field_gains: np.ndarray
+    field_log_gains: np.ndarray
     """[N,3] log gains of its camera's field."""
     casts: np.ndarray
     """[N,3] the further log gains that would give it its spot's colour."""
@@ -54,9 +54,9 @@ def compare_views(exposure: Exposure, observations: Observations) -> dict[int, C
 
 def _compare(exposure: Exposure, observations: Observations) -> Comparison:
     samples = observations.samples
-    field_gains = exposure.field_gains(observations)
-    picture_gains = exposure.gains[observations.views].astype(np.float32)
-    log_colors = observations.log_colors() + picture_gains + field_gains
+    field_log_gains = exposure.field_log_gains(observations)
+    picture_gains = exposure.log_gains[observations.views].astype(np.float32)
+    log_colors = observations.log_colors() + picture_gains + field_log_gains
     brightness = log_colors.mean(1)
     unclipped_weights = unclipped(samples.colors)
 
@@ -68,7 +68,7 @@ def _compare(exposure: Exposure, observations: Observations) -> Comparison:
     casts = [observations.spot_means(channel, color_weights) - channel for channel in log_colors.T]
     return Comparison(
         cells=np.floor(samples.points[:, :2] * PER_METRE).astype(np.int32, order="C"),
-        field_gains=field_gains,
+        field_log_gains=field_log_gains,
         casts=np.stack(casts, 1, dtype=np.float32),
         errors=errors,
         agreement=agreement,

@@ -80,7 +80,7 @@ class Consensus:
         canvas = _Canvas(comparison.cells)
         seen = canvas.draw(np.ones(len(comparison.cells)))
 
-        log_gains = _local_mean(canvas.draw(comparison.field_gains), seen, _FILL_SIGMA_CELLS, _FILL_MIN_WEIGHT)
+        log_gains = _local_mean(canvas.draw(comparison.field_log_gains), seen, _FILL_SIGMA_CELLS, _FILL_MIN_WEIGHT)
         penalty = np.zeros(canvas.shape, np.float32)
         if self._corrects:
             casts = canvas.draw(comparison.casts)

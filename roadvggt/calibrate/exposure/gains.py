@@ -58,14 +58,14 @@ class Exposure:
         return cls(cameras, np.zeros((_count_unknowns(cameras), 3)))
 
     @property
-    def gains(self) -> np.ndarray:
+    def log_gains(self) -> np.ndarray:
         """[views,3] each picture's log gains."""
         return self.solution[: len(self.cameras)]
 
-    def field_gains(self, observations: Observations) -> np.ndarray:
+    def field_log_gains(self, observations: Observations) -> np.ndarray:
         """[N,3] float32 log gains of the cameras' fields, where each observation lies in its picture."""
         whole_gains = _design(observations, self.cameras) @ self.solution
-        return (whole_gains - self.gains[observations.views]).astype(np.float32)
+        return (whole_gains - self.log_gains[observations.views]).astype(np.float32)
 
     def solved(self, tiles: ObservationTiles) -> "Exposure":
         """Fitted to a drive's observations. The tiles are streamed once for each round of reweighting."""

@@ -26,7 +26,7 @@ class LidarReturns:
         self._report = report
         self.broken_sweeps: set[str] = set()
         """The ids of those that were left out so far."""
-        self.measured = shared_cache(self._read, _FRAMES_KEPT)
+        self.of_frame = shared_cache(self._read, _FRAMES_KEPT)
         """Gives a frame's `Returns` by its index."""
 
     def _read(self, frame_index: int) -> Returns:
@@ -64,7 +64,7 @@ class LidarGround:
         return self._otherwise.observe(shots)
 
     def returns(self, frame_index: int) -> Returns:
-        own = self._lidar.measured(frame_index)
+        own = self._lidar.of_frame(frame_index)
         if len(own.ground) or self._is_covered(frame_index):
             return own
         return self._otherwise.returns(frame_index)
@@ -76,4 +76,4 @@ class LidarGround:
         """Whether a frame near this one measured the ground."""
         apart_m = np.abs(self._travel_m - self._travel_m[frame_index])
         neighbours = np.flatnonzero(apart_m < _MAX_GAP_M).tolist()
-        return any(self._frames[index].sweeps and len(self._lidar.measured(index).ground) for index in neighbours)
+        return any(self._frames[index].sweeps and len(self._lidar.of_frame(index).ground) for index in neighbours)

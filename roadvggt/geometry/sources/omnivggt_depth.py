@@ -73,7 +73,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 def _predict_together(network: OmniVggt, shots: list[Shot], lidar: LidarReturns) -> list[ViewDepth]:
     cameras = _centred_cameras([_photo_camera(shot) for shot in shots])
-    crops = [_crop(shot, camera, lidar.measured(shot.frame_index)) for shot, camera in zip(shots, cameras, strict=True)]
+    crops = [_crop(shot, camera, lidar.of_frame(shot.frame_index)) for shot, camera in zip(shots, cameras, strict=True)]
     world_from_cameras = np.array([shot.view.world_from_camera for shot in shots])
     output = _run_network(network, crops, world_from_cameras)
 
