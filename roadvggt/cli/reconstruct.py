@@ -1,4 +1,4 @@
-"""`roadvggt reconstruct`."""
+"""`roadvggt reconstruct`: open a log, predict, fuse and save. `pipeline/method.py` has the stages."""
 
 import sys
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class Reconstruct(LogOptions):
         from roadvggt.pipeline.identify import identify_drive
         from roadvggt.pipeline.reconstruction import predict
 
-        aside = check_destination(self.out, identify_drive(log), self.overwrite)
+        set_aside = check_destination(self.out, identify_drive(log), self.overwrite)
         with command_runtime() as runtime:
             reconstruction = predict(log, self.prediction, runtime)
             runtime.progress("Fusing and saving", 0, 2)
@@ -59,6 +59,6 @@ class Reconstruct(LogOptions):
             runtime.progress("Fusing and saving", 2, 2)
         for warning in road.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
-        if aside:
-            print(f"{self.out / aside.into}: the other drive's map and annotations.")
+        if set_aside:
+            print(f"{self.out / set_aside.into}: the other drive's map and annotations.")
         print(f"{self.out}: {road.surface.size:,} Gaussians from {len(road.survey.pictures):,} pictures.")

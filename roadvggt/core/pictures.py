@@ -33,7 +33,7 @@ def read_size(path: Path | str, content: bytes | None = None) -> tuple[int, int]
 
 
 def read_rgb(path: Path | str, content: bytes | None = None) -> np.ndarray:
-    """A photo as [H,W,3] uint8. With `content`, `path` only names it in errors."""
+    """A picture as [H,W,3] uint8. With `content`, `path` only names it in errors."""
     with _open_picture(path, content) as image:
         if image.mode == "I;16":  # Pillow's own conversion clips 16-bit grey to white
             high_bytes = (np.asarray(image) // 256).astype(np.uint8)

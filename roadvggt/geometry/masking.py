@@ -50,18 +50,21 @@ class GroundMask(NamedTuple):
 def mask_ground(
     picture_labels: np.ndarray, intrinsics: np.ndarray, camera_from_ego: np.ndarray, returns: Returns
 ) -> GroundMask:
-    """From [H,W] picture classes, [3,3] intrinsics and a [4,4] pose. Clutter overrules a ground label."""
+    """Mask all but the ground, from [H,W] picture classes, [3,3] intrinsics and a [4,4] pose.
+
+    The LiDAR's clutter overrules a ground label.
+    """
     height, width = picture_labels.shape
     camera = Camera(rigid(), intrinsics, width, height)  # in its own frame
     to_map_class = _map_class_table(has_lidar=returns.measured and len(returns.ground) > 0)
     coarse = picture_labels[_STRIDE_PX // 2 :: _STRIDE_PX, _STRIDE_PX // 2 :: _STRIDE_PX]
     clutter = transform(camera_from_ego, returns.clutter)
     is_clutter = _clutter_mask(camera, clutter, returns.clutter_heights, coarse.shape)
-    is_static = (to_map_class[coarse] == classes.NONE) | is_clutter
+    is_not_ground = (to_map_class[coarse] == classes.NONE) | is_clutter
 
     cells_per_rad = np.float64(camera.fx) / _STRIDE_PX
     past_movable_rad = _distances_to(coarse == classes.MOVABLE) / cells_per_rad - _MOVABLE_MARGIN_RAD
-    past_static_rad = _distances_to(is_static) / cells_per_rad - _STATIC_MARGIN_RAD
+    past_static_rad = _distances_to(is_not_ground) / cells_per_rad - _STATIC_MARGIN_RAD
     # It is negative inside a margin, so that the mask's outline falls between the coarse cells when it is enlarged.
     mask_fades = np.clip(np.minimum(past_movable_rad, past_static_rad) / _MASK_FADE_RAD, -1, 1)
     coarse_fades = mask_fades * _border_fades(coarse.shape, cells_per_rad)

@@ -1,4 +1,4 @@
-"""The photo: a picture made ready for the ground, cropped below the horizon and with everything else masked."""
+"""The photo: a picture made ready for the ground, with the sky cropped off and all but the ground masked."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,7 @@ class Photo:
     pixels: np.ndarray
     """[H,W,5] uint8: `RGB`, `LABEL` and `FADE`."""
     intrinsics: np.ndarray
-    """[3,3]."""
+    """[3,3] of these pixels, and not of the whole picture."""
 
     @property
     def rgb(self) -> np.ndarray:

@@ -3,7 +3,8 @@
 Every view samples the same points, so views can be compared point by point. Each point takes the mean of the pixels
 that its square of ground covers: near pixels are averaged, and far ones are spread.
 
-The lattice is laid out in blocks of one square metre. This module picks the blocks, and `sampling_kernel` fills them.
+The lattice is laid out in blocks of one square metre, which are not a map's blocks. This module picks them, and
+`sampling_kernel` fills them.
 """
 
 from dataclasses import dataclass

@@ -79,7 +79,10 @@ class View:
         return self._undistort(rgb, cv2.INTER_CUBIC, outside=0)
 
     def read_ids(self, path: Path, size: tuple[int, int], outside: int) -> np.ndarray:
-        """[H,W] uint8 ids that lie over what `read` gives, from a picture of any size but the same shape."""
+        """[H,W] uint8 ids that lie over what `read` gives, from a picture of any size but the same shape.
+
+        `size` is that of what `read` gives, and `outside` the id for pixels beyond the lens's picture.
+        """
         ids = read_ids(path)
         ids_height, ids_width = ids.shape
         width, height = size

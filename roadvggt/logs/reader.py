@@ -14,7 +14,7 @@ class ReadOptions:
     """What a reader is told when it opens a scene."""
 
     sweeps: bool
-    """Take the pictures between keyframes too, where the format has keyframes."""
+    """Take the pictures between keyframes too, which nuScenes calls sweeps. A `Sweep` is LiDAR's, and unrelated."""
     cache: Cache
     """For an index that is slow to make."""
 

@@ -26,15 +26,16 @@ _ORIGIN_STEP_M = 100
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Drive:
-    """What every stage is given. From here on, all poses and points are relative to `origin`."""
+    """What every stage is given. Poses and points are relative to `origin`, even where their names say `world`."""
 
     log: Log
+    """Its own poses alone are still in the world, so stages take `logged_frames`."""
     settings: PredictionSettings
     models: Models
     runtime: Runtime
     origin: Origin
     logged_frames: list[Frame]
-    """With the log's own poses."""
+    """The log's frames, moved to the origin and not yet refined."""
     lidar: LidarReturns
     ground_source: GroundSource
     withheld: frozenset[int]

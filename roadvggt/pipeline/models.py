@@ -17,7 +17,7 @@ class Models:
 
     labeller: Labeller
     omnivggt_weights: Path | None
-    """None for the `surface` backbone."""
+    """None for the `surface` backbone, which takes the ground from LiDAR or the trajectory, with no network."""
     head_weights: Path | None
     """None for the bare prior."""
 

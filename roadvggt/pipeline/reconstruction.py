@@ -31,7 +31,7 @@ from roadvggt.runtime.progress import Progress, Report, silent
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reconstruction:
-    """A drive's dense predictions, ready to be fused at any settings."""
+    """A drive's `Prediction` with its log and settings. It is not yet a map: `fuse` makes one, at any settings."""
 
     log: Log
     """The frames that were used."""
@@ -96,9 +96,9 @@ def predict(
     on_growth: Callable[[Reconstruction], None] | None = None,
     into: Path | None = None,
 ) -> Reconstruction:
-    """Everything up to fusion, from the cache if it is there. `on_growth` gets the provisional result as it grows.
+    """Run every stage up to fusion, or take their result from the cache.
 
-    `into` is an empty folder that takes the result in place of the cache.
+    `on_growth` gets the provisional result as it grows. `into` is an empty folder to use in place of the cache.
     """
     identity = identify_drive(whole_log)
     log = select_frames(whole_log, settings)

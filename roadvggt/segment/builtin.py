@@ -27,7 +27,7 @@ class BuiltinSegmenter:
     def __call__(self, rgb: np.ndarray, features: torch.Tensor) -> np.ndarray:
         """[H,W] uint8 picture classes, from [H,W,3] uint8 and the encoder's [rows,columns,C] features of it.
 
-        The picture is the band of a photo that lies below, and just above, the horizon.
+        `rgb` is the band of a picture that lies below, and just above, the horizon.
         """
         rows, columns = features.shape[:2]
         height = rows * TOKEN_PX

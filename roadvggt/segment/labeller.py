@@ -28,6 +28,7 @@ _MIN_BAND_ROWS = 32
 _BAND_STEP_ROWS = 8
 """The band starts on a multiple of this, so that a hair's change of pose keeps its cached labels."""
 _UNLABELLED_ID = 255
+"""No Vistas class has it, so it becomes `none`."""
 
 
 class PictureError(RoadError):
@@ -41,7 +42,7 @@ class LabelledPicture:
     rgb: np.ndarray
     """[H,W,3] uint8."""
     labels: np.ndarray
-    """[H,W] uint8 picture classes."""
+    """[H,W] uint8 picture classes: ids of `classes.PICTURE_NAMES`."""
     intrinsics: np.ndarray
     """[3,3] of the band."""
     size: tuple[int, int]
@@ -89,6 +90,7 @@ class Labeller:
         self._network = _choose_network(settings, runtime.device)
         self._weights = settings.segmenter_weights
         self.sources = sorted({self.source(view) for view in views})
+        """Each `source` that these views have."""
 
     def source(self, view: View) -> str:
         """Where a view's labels come from: "files", "builtin" or "mask2former"."""
@@ -99,7 +101,7 @@ class Labeller:
         return all_but(view, "id", "world_from_camera", "time_s", "size"), self.source(view), self._weights
 
     def label(self, view: View, frame: Frame) -> LabelledPicture:
-        """Raises `PictureError` if one of the view's own files cannot be used."""
+        """Read a view's picture, crop off the sky and label the rest. An unusable file raises `PictureError`."""
         try:
             rgb = view.read()
             height, width = rgb.shape[:2]

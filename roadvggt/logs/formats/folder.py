@@ -30,6 +30,7 @@ def scenes(path: Path) -> Scenes:
 
 
 def _read_scene(root: Path, folder: Path, _options: ReadOptions) -> Log:
+    """`folder` holds the rig, and is `root` or lies in it. The trajectory's vehicle frame is the ego frame here."""
     rig = read_rig(folder / MARK)
     trajectory = read_trajectory(_find_trajectory(folder))
 
