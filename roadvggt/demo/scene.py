@@ -6,13 +6,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from roadvggt.core.classes import FROM_VISTAS, NAMES
+from roadvggt.core.classes import CROSSWALK, CURB, MANHOLE, MARKING, NAMES, ROAD, SIDEWALK, TERRAIN
 from roadvggt.demo.paving import texels
 from roadvggt.demo.props import Prop, RayImage
 from roadvggt.demo.street import GroundHits, Street
 
-_TO_VISTAS = np.array([np.flatnonzero(label == FROM_VISTAS)[-1] for label in range(len(NAMES))], np.uint8)
-"""[classes] one Mapillary Vistas id for each of ours."""
+_VISTAS_IDS = {MARKING: 24, CURB: 2, ROAD: 13, SIDEWALK: 15, TERRAIN: 29, CROSSWALK: 23, MANHOLE: 41}
+"""For each class that the street has, the Mapillary Vistas class of the same name."""
+_UNLABELLED_ID = 255
+_TO_VISTAS = np.array([_VISTAS_IDS.get(label, _UNLABELLED_ID) for label in range(len(NAMES))], np.uint8)
+"""[classes]."""
 _SKY_VISTAS_ID = 27
 _ZENITH_RGB = (96, 148, 222)
 _HORIZON_RGB = (214, 226, 238)
