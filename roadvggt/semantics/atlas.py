@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadvggt.core.classes import CROSSWALK, MANHOLE, MARKING, NAMES, ROAD
+from roadvggt.core.classes import CROSSWALK, CURB, GROUND, MARKING, NAMES, ROAD, SIDEWALK, TERRAIN
 from roadvggt.geometry.height_field import CELL_M
 from roadvggt.geometry.sampling import Samples
 from roadvggt.runtime.spill import Spilled, SpillStore
@@ -12,6 +12,11 @@ from roadvggt.semantics.crossings import find_crossings
 from roadvggt.semantics.evidence import Evidence
 from roadvggt.semantics.sun_flecks import find_sun_flecks
 from roadvggt.semantics.surfaces import FINER, classify_surfaces
+
+_DECIDED = (MARKING, CURB, ROAD, SIDEWALK, TERRAIN, CROSSWALK)
+"""The classes that tidying has a rule for."""
+_KEPT = [class_id for class_id in GROUND if class_id not in _DECIDED]
+"""The others, such as manholes, stay as each view has them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,7 @@ class LabelAtlas:
         may_be_marked = is_road & ~is_crossing & ~_finer(is_fleck)
         classes[..., MARKING][may_be_marked] = MARKING
         classes[..., CROSSWALK][may_be_marked & _finer(is_paint)] = MARKING  # paint that is no crossing after all
-        classes[..., MANHOLE] = MANHOLE
+        classes[..., _KEPT] = _KEPT
         return cls(evidence.corner, store.put(classes))
 
     def labels(self, samples: Samples) -> np.ndarray:
