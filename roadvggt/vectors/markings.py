@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from roadvggt.core.classes import CROSSWALK, NONE, ROAD
+from roadvggt.core.classes import BARE_CARRIAGEWAY, CROSSWALK, NONE
 from roadvggt.vectors.chaining import Chain, centreline, chain_strokes, stroke_length_m
 from roadvggt.vectors.class_cells import ClassCells
 from roadvggt.vectors.feature import MIN_PROPOSED_LINE_M, Color, Feature, Pattern
@@ -119,7 +119,7 @@ def _color_of(paint: ClassCells, cells: np.ndarray) -> Color:
     """Of the cells with these [N] indices. In any light, yellow paint is poorer in blue than the road beside it."""
     on_paint = paint.centres[cells]
     beside = np.concatenate([on_paint[::_ROAD_STRIDE] + offset for offset in _ROAD_OFFSETS_M])
-    on_road = beside[paint.rasters.labels.at(beside) == ROAD]
+    on_road = beside[np.isin(paint.rasters.labels.at(beside), BARE_CARRIAGEWAY)]
     paint_red, _, paint_blue = _summed_rgb(paint, on_paint)
     road_red, _, road_blue = _summed_rgb(paint, on_road)
     return "yellow" if paint_red / paint_blue > _YELLOW_RATIO * road_red / road_blue else "white"
