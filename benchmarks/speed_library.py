@@ -8,7 +8,6 @@ import numpy as np
 from timing import seconds
 
 import roadvggt
-from roadvggt.runtime.context import default_runtime
 
 
 def timed(name: str, work: Callable[[], object], repeats: int = 1) -> None:
@@ -17,12 +16,15 @@ def timed(name: str, work: Callable[[], object], repeats: int = 1) -> None:
 
 def library(folder: Path) -> None:
     """The commands' times include the imports, and these leave them out."""
-    open_map, work = roadvggt.open_map, roadvggt.Workspace(folder / "map")
-    road, source = work.road, work.road.source
+    work = roadvggt.Workspace(folder / "map")
+    open_map = roadvggt.open_map  # its import is not timed
+    road = work.road
+    source = road.source
     pose = np.array(road.survey.trajectory[len(road.survey.trajectory) // 2])
     across = (pose @ np.array([[8, -3, 0, 1], [8, 3, 0, 1]]).T).T[:, :3]
     timed("open_log", lambda: roadvggt.open_log(source.path, source.scene))
-    log, segmenter = roadvggt.open_log(source.path, source.scene), road.prediction_settings.segmenter
+    log = roadvggt.open_log(source.path, source.scene)
+    segmenter = road.prediction_settings.segmenter
     timed("reconstruct from the cache", lambda: roadvggt.reconstruct(log, segmenter=segmenter))
     timed("save", lambda: road.save(folder / "saved"))
     timed("open_map", lambda: open_map(folder / "map"))
@@ -41,16 +43,16 @@ def library(folder: Path) -> None:
 
 def frame_rates(road: "roadvggt.RoadMap") -> None:
     """As the viewer renders for a moving camera, which goes at the car's speed."""
+    # Imported here: with torch in the first process, each command's peak memory would start from it.
     from roadvggt.maps.viewpoints import Viewpoint, top
     from roadvggt.render.backend import Rasterizer
     from roadvggt.render.detail import MOVING
     from roadvggt.render.painter import Painter, Style
+    from roadvggt.runtime.context import default_runtime
 
-    painter, path, poses = (
-        Painter(road.surface, "upper", Rasterizer(default_runtime())),
-        road.drive_path(),
-        np.array(road.survey.trajectory),
-    )
+    painter = Painter(road.surface, "upper", Rasterizer(default_runtime()))
+    path = road.drive_path()
+    poses = np.array(road.survey.trajectory)
     painter.pyramid.prepare()
     whole = np.array(top(poses, 16 / 9)) - road.origin
     for name, views in (
