@@ -16,12 +16,16 @@ def results(tmp_path_factory):
 
 def test_the_demos_road_is_still_road(results):
     assert "road" in results["demo"]
-    assert not [name for name in results["demo"] if name.startswith("test")]
+    assert not [name for name in results["demo"] if name == "parking" or name.startswith("test")]
 
 
 def test_tidying_keeps_them(results):
-    assert results["tidied"] == [["test pothole"], ["test parking"], ["test tactile paving"]]
+    assert results["tidied"] == [["test pothole"], ["parking"], ["test tactile paving"]]
 
 
 def test_a_lines_colour_is_judged_against_any_bare_carriageway(results):
-    assert results["lines"] == {"road": ["white"], "test parking": ["white"]}
+    assert results["lines"] == {"road": ["white"], "parking": ["white"]}
+
+
+def test_in_training_its_name_means_itself_though_other_sets_use_it_loosely(results):
+    assert results["training"] == ["parking"]

@@ -10,7 +10,7 @@ from roadvggt.core.class_table import RoadClass
 
 ADDED = (
     RoadClass("test pothole", is_carriageway=True, is_fine=True, vistas={43: "Pothole"}),
-    RoadClass("test parking", is_carriageway=True, vistas={10: "Parking"}),
+    RoadClass("parking", is_carriageway=True, vistas={10: "Parking"}),
     RoadClass("test tactile paving"),  # Vistas has no class for it
 )
 
@@ -84,11 +84,21 @@ def line_colors(ground_name):
     return [feature.color for feature in extract(Rasters(surface, "upper")) if feature.kind == "line"]
 
 
+def training_classes(name):
+    """The classes that a pixel may be, where a training set gives it this name."""
+    from roadvggt.core.classes import PICTURE_NAMES
+    from roadvggt.learn.label_sets import allowed_by_id
+
+    allowed = allowed_by_id({0: name})[0]
+    return [class_name for class_id, class_name in enumerate(PICTURE_NAMES) if allowed >> class_id & 1]
+
+
 if __name__ == "__main__":
     add_classes()
     results = {
         "tidied": tidied_patches(),
-        "lines": {name: line_colors(name) for name in ("road", "test parking")},
+        "lines": {name: line_colors(name) for name in ("road", "parking")},
+        "training": training_classes("parking"),
         "demo": demo_classes(Path(sys.argv[1])),
     }
     print(json.dumps(results))

@@ -64,10 +64,7 @@ class PredictionSettings:
     frames: str = ":"
     """The frames to use, as A:B: from A up to but not including B, counted from 0."""
     backbone: Literal["auto", "surface", "omnivggt"] = "auto"
-    """Where depth comes from.
-
-    `auto` is `surface`, fitted to LiDAR or the trajectory, but for a camera-only log on a GPU.
-    """
+    """Where depth comes from. `auto` is `surface` (LiDAR or the trajectory), but for a camera-only log on a GPU."""
     backbone_weights: Path | None = None
     """OmniVGGT.safetensors, in place of the one on Hugging Face."""
     segmenter: Literal["auto", "builtin", "mask2former", "files"] = "auto"

@@ -29,7 +29,7 @@ def _record_dtype(columns: slice, attribute_type: str, logit_type: str) -> np.dt
         ("position", "f4", 3),  # metres from the local origin
         ("attributes", attribute_type, columns.stop - columns.start),
         ("logit", logit_type),
-        ("source", "u2"),  # the number of the view that it came from
+        ("view_number", "u2"),  # of the view that it came from
         ("label", "u1"),
     ]
     return np.dtype(fields, align=True)
@@ -79,7 +79,7 @@ def encode_records(
     records = np.zeros(len(values), COMPACT if compact else EXACT)
     records["position"] = values[:, MEAN]
     records["label"] = labels
-    records["source"] = view
+    records["view_number"] = view
     if compact:
         steps, offsets, logit_step = _COMPACT_DECODING
         in_steps = (values[:, _ATTRIBUTES] - offsets) / steps

@@ -151,7 +151,7 @@ def read_dense_rows(dense: DenseCache, resolution: float, device: torch.device) 
     view_logits = _to_device(corrections["logit"], device)
     for chunk in dense.chunks:
         records = chunk.whole()
-        views = _to_device(records["source"].astype(np.int32), device)
+        views = _to_device(records["view_number"].astype(np.int32), device)
         values = _decode_values(records, device)
         values[:, COLOR] *= gains[views]
         logits = _to_device(records["logit"], device) * decoding_of(records.dtype).logit_step + view_logits[views]

@@ -45,10 +45,7 @@ class HeadTraining:
     log: tuple[Path, ...]
     """Logs to train on, with all their scenes."""
     out: Path
-    """A folder for head.safetensors, the checkpoint, the curve and the prepared drives.
-
-    A second run resumes from it.
-    """
+    """A folder for head.safetensors, the checkpoint, the curve and prepared drives. A second run resumes from it."""
     hold_out: tuple[str, ...] = ()
     """Scenes to leave out."""
     epochs: int = 8

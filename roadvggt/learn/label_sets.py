@@ -72,9 +72,10 @@ def _plain_name(name: str) -> str:
 
 
 _ALLOWED_BY_NAME = {
-    **{_plain_name(name): class_set(class_id) for class_id, name in enumerate(PICTURE_NAMES)},
     **{name: allowed for allowed, names in (_OTHER_NAMES | _AMBIGUOUS_NAMES).items() for name in names.split()},
+    **{_plain_name(name): class_set(class_id) for class_id, name in enumerate(PICTURE_NAMES)},
 }
+"""Our own names come last, so that a class that is added under one of the others means itself."""
 
 
 def _allowed_by_name(name: str) -> int:

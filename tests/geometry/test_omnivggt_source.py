@@ -126,7 +126,8 @@ def test_the_network_itself_runs_a_drive_once(own_log, small_checkpoint, monkeyp
     first = reconstruct(open_log(own_log), backbone="omnivggt", backbone_weights=small_checkpoint)
     assert first.survey.models["backbone"] == "omnivggt"
     monkeypatch.setattr(omnivggt, "load_omnivggt", lambda *_: pytest.fail("its depths are in the cache"))
-    assert len(reconstruct(open_log(own_log), preset="paper", backbone_weights=small_checkpoint).gaussians) > 0
+    other_settings = reconstruct(open_log(own_log), preset="paper", backbone_weights=small_checkpoint)
+    assert other_settings.counts["pictures"] == first.counts["pictures"] == 8
     again = reconstruct(open_log(own_log), backbone="omnivggt", backbone_weights=small_checkpoint)
     assert torch.equal(again.gaussians.means, first.gaussians.means)
 

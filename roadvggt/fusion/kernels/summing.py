@@ -107,7 +107,7 @@ def _locate(
         record = records[i]
         for axis in range(_AXES):
             means[axis, i] = record.position[axis]
-        logits[i] = record.logit * logit_step + corrections[record.source].logit
+        logits[i] = record.logit * logit_step + corrections[record.view_number].logit
         kinds[i] = record.label
 
     cells = np.empty(size, np.int64)
@@ -195,7 +195,7 @@ def _accumulate(
     """Add [N] records, with their views' gains, to the sums of their [N] entries."""
     for i in range(len(records)):
         record = records[i]
-        correction = corrections[record.source]
+        correction = corrections[record.view_number]
         total = sums[np.uint64(entry_numbers[i])]
         weight = np.float64(weights[i])
         total.count += correction.logit > -np.inf
