@@ -2,7 +2,7 @@
 
 numba keeps a kernel on disk with the values of the globals that it reads, and compiles it again only when the kernel's
 own file or the types of its arguments change. So a kernel takes the number of classes, and of columns, from its
-arguments and never from another module. After a change to `simd.py` or to the flags here, delete `__pycache__`.
+arguments and never from another module. After a change to the flags here, delete `__pycache__`.
 
 An index is unsigned wherever speed matters: numba tests each signed one for being negative.
 """

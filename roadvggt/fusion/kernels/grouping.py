@@ -8,7 +8,6 @@ import torch
 
 from roadvggt.core.columns import COLUMNS, Z
 from roadvggt.fusion.kernels import kernel, kernel_step
-from roadvggt.fusion.kernels.simd import add_scaled
 from roadvggt.fusion.rows import Rows
 from roadvggt.fusion.rule import Rule
 
@@ -180,7 +179,8 @@ def _sum_groups(cell: np.ndarray, deck: _Deck, rule: _CompiledRule, groups: np.n
             for k in range(len(group.values)):
                 group.values[k] = 0
         weight = np.float64(math.exp(row.logit - group.top_logit))
-        add_scaled(group.values, 0, row.values, 0, weight)
+        for k in range(len(group.values)):
+            group.values[k] += weight * row.values[k]
         group.weight += weight
         group.count += row.count
         votes[row.label] += weight if rule.weighted_vote else row.count

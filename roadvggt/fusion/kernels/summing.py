@@ -11,7 +11,6 @@ import numpy as np
 
 from roadvggt.core.columns import COLUMNS
 from roadvggt.fusion.kernels import ROW, kernel, kernel_step
-from roadvggt.fusion.kernels.simd import add_scaled
 from roadvggt.fusion.records import decoding_of
 
 _ENTRY = np.dtype(
@@ -200,10 +199,12 @@ def _accumulate(
         weight = np.float64(weights[i])
         total.count += correction.logit > -np.inf
         total.weight += weight
+        for axis in range(_AXES):
+            total.values[axis] += weight * record.position[axis]
         for k in range(_CHANNELS):
             total.values[_AXES + k] += weight * (record.attributes[k] * correction.gains[k])
-        add_scaled(total.values, 0, record.position, 0, weight)
-        add_scaled(total.values, _AXES + _CHANNELS, record.attributes, _CHANNELS, weight)
+        for k in range(_CHANNELS, len(record.attributes)):
+            total.values[_AXES + k] += weight * record.attributes[k]
 
 
 @kernel
