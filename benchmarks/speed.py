@@ -1,4 +1,4 @@
-"""Every speed benchmark in turn. It takes about 20 minutes on two cores, and 15 GB of disk.
+"""Every speed benchmark in turn. It takes 20 to 40 minutes on two cores, and 15 GB of disk.
 
 python benchmarks/speed.py
 """
