@@ -29,6 +29,8 @@ CARRIAGEWAY = tuple(class_id for class_id, road_class in enumerate(MAP_CLASSES) 
 FINE = tuple(class_id for class_id, road_class in enumerate(MAP_CLASSES) if road_class.is_fine)
 BARE_CARRIAGEWAY = tuple(class_id for class_id in CARRIAGEWAY if class_id not in FINE)
 """The road's own surface, without what is painted on it or set into it."""
+UNLABELLED_ID = 255
+"""In a label file, a pixel that has no class."""
 
 COLORS = np.array([road_class.color for road_class in MAP_CLASSES], np.uint8)
 """[classes,3] RGB."""

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from roadvggt.core.classes import CROSSWALK, CURB, MANHOLE, MARKING, NAMES, ROAD, SIDEWALK, TERRAIN
+from roadvggt.core.classes import CROSSWALK, CURB, MANHOLE, MARKING, NAMES, ROAD, SIDEWALK, TERRAIN, UNLABELLED_ID
 from roadvggt.demo.paving import texels
 from roadvggt.demo.props import Prop, RayImage
 from roadvggt.demo.street import GroundHits, Street
 
 _VISTAS_IDS = {MARKING: 24, CURB: 2, ROAD: 13, SIDEWALK: 15, TERRAIN: 29, CROSSWALK: 23, MANHOLE: 41}
 """For each class that the street has, the Mapillary Vistas class of the same name."""
-_UNLABELLED_ID = 255
-_TO_VISTAS = np.array([_VISTAS_IDS.get(label, _UNLABELLED_ID) for label in range(len(NAMES))], np.uint8)
+_TO_VISTAS = np.array([_VISTAS_IDS.get(label, UNLABELLED_ID) for label in range(len(NAMES))], np.uint8)
 """[classes]."""
 _SKY_VISTAS_ID = 27
 _ZENITH_RGB = (96, 148, 222)

@@ -17,8 +17,9 @@ from roadvggt.core.grid import cell_keys, key_cells
 from roadvggt.core.poses import Origin, local_from_world, transform, world_from_local
 from roadvggt.core.settings import FusionSettings
 from roadvggt.fleet.registration import Registration, register
-from roadvggt.fusion.dense import TILE_M, DenseCache, DenseChunk, encode_records
+from roadvggt.fusion.dense import TILE_M, DenseCache, DenseChunk
 from roadvggt.fusion.finishing import fuse_surface
+from roadvggt.fusion.records import encode_records
 from roadvggt.fusion.surface import Surface
 from roadvggt.maps.identity import MERGED, DriveIdentity, track_of
 from roadvggt.maps.manifest import Source

@@ -19,14 +19,13 @@ from roadvggt.core.classes import (
     ROAD,
     SIDEWALK,
     TERRAIN,
+    UNLABELLED_ID,
     VEGETATION,
     class_of_vistas_name,
 )
 from roadvggt.core.errors import RoadError
 from roadvggt.core.pictures import files_in, read_ids, read_rgb
 from roadvggt.learn.class_sets import ANY, CARRIAGEWAY, class_set, complement
-
-_UNLABELLED_ID = 255
 
 _OTHER_NAMES = {
     class_set(MARKING): "lanemarkings lanemkgsdriv lanemkgsnondriv",
@@ -87,7 +86,7 @@ def _allowed_by_name(name: str) -> int:
 def allowed_by_id(names: dict[int, str]) -> np.ndarray:
     """[256] the allowed classes for each of a data set's ids. Id 255, and any id without a name, is unlabelled."""
     # No pixel has a negative id, though Cityscapes names one.
-    in_use = {label_id: name for label_id, name in names.items() if label_id >= 0 and label_id != _UNLABELLED_ID}
+    in_use = {label_id: name for label_id, name in names.items() if label_id >= 0 and label_id != UNLABELLED_ID}
     as_named = {label_id: _allowed_by_name(name) for label_id, name in in_use.items()}
     labelled_classes = {class_id for class_id in range(len(PICTURE_NAMES)) if class_set(class_id) in as_named.values()}
 
@@ -115,7 +114,7 @@ class Example:
     @property
     def is_sparsely_labelled(self) -> bool:
         """Whether its data set marks only a few classes, and leaves the rest of a picture unlabelled."""
-        return self.allowed_by_id[_UNLABELLED_ID] != ANY
+        return self.allowed_by_id[UNLABELLED_ID] != ANY
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """The [H,W,3] uint8 picture, and the [H,W] classes that its labellers allow at each pixel."""

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from roadvggt.core.poses import world_from_local
-from roadvggt.fusion.dense import DenseCache, DenseChunk, encode_records
+from roadvggt.fusion.dense import DenseCache, DenseChunk
+from roadvggt.fusion.records import encode_records
 from roadvggt.geometry.photo import Photo
 from roadvggt.geometry.sampling import sample_ground
 from roadvggt.logs.log import Frame

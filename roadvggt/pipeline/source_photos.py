@@ -33,8 +33,8 @@ _CROP_HEIGHT_PX = 240
 _CROSSHAIR_INNER_PX = 6
 """The crosshair is open in the middle, so that the point itself shows."""
 _CROSSHAIR_OUTER_PX = 22
-_CROSSHAIR_RGB = (255, 40, 200)
-"""Magenta, which stands out on asphalt and on paint."""
+HIGHLIGHT_RGB = (255, 40, 200)
+"""Marks what the user picked, in a photo and in the viewer. Magenta stands out on asphalt and on paint."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +217,7 @@ def _crop_with_crosshair(rgb: np.ndarray, u: float, v: float) -> np.ndarray:
     for direction in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)]):
         inner = centre + _CROSSHAIR_INNER_PX * direction
         outer = centre + _CROSSHAIR_OUTER_PX * direction
-        cv2.line(crop, inner.tolist(), outer.tolist(), _CROSSHAIR_RGB, thickness=2)
+        cv2.line(crop, inner.tolist(), outer.tolist(), HIGHLIGHT_RGB, thickness=2)
     return crop
 
 

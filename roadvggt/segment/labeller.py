@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from roadvggt.core.camera import Camera
-from roadvggt.core.classes import FROM_VISTAS, MOVABLE
+from roadvggt.core.classes import FROM_VISTAS, MOVABLE, UNLABELLED_ID
 from roadvggt.core.errors import RoadError
 from roadvggt.core.pictures import read_ids, write_picture
 from roadvggt.core.settings import PredictionSettings
@@ -27,7 +27,6 @@ _MIN_BAND_ROWS = 32
 """A camera that looks at the sky still gives the networks a picture."""
 _BAND_STEP_ROWS = 8
 """The band starts on a multiple of this, so that a hair's change of pose keeps its cached labels."""
-_UNLABELLED_ID = 255
 """No Vistas class has it, so it becomes `none`."""
 
 
@@ -128,7 +127,7 @@ class Labeller:
         """[H,W] Mapillary Vistas ids, or None where a network is to label the view."""
         if view.labels is None or not self._prefers_files:
             return None
-        return view.read_ids(view.labels, size, _UNLABELLED_ID)
+        return view.read_ids(view.labels, size, UNLABELLED_ID)
 
     def _encode(self, band: np.ndarray) -> torch.Tensor:
         """[rows,columns,C] features of [H,W,3]."""

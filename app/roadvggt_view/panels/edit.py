@@ -7,6 +7,7 @@ import numpy as np
 
 from roadvggt.core.errors import RoadError
 from roadvggt.maps.road import RoadMap
+from roadvggt.pipeline.source_photos import HIGHLIGHT_RGB
 from roadvggt.pipeline.workspace import Workspace
 from roadvggt.vectors.claims import is_same_thing
 from roadvggt.vectors.feature import Feature
@@ -24,7 +25,6 @@ _OPERATION_PROMPTS = {
 _STATUS_OF_BUTTON = {"Accept": "accepted", "Reject": "rejected", "Delete": "deleted"}
 _REACH_M = 0.8
 """A click finds a feature this far away: enough to hit a thin line, and well under a lane's width."""
-_COLOR = (255, 40, 200)
 _LINE_PX = 3
 _VERTEX_CROSS_M = 0.08
 _PICKED_CROSS_M = 0.3
@@ -163,7 +163,7 @@ class EditTool:
             else:
                 self._description.content = text.message("Click a line, an area or a note.")
                 lines = []
-            self._session.draw("selected", lines, _COLOR, _LINE_PX)
+            self._session.draw("selected", lines, HIGHLIGHT_RGB, _LINE_PX)
 
     def _describe(self, feature: Feature) -> str:
         heading = f"{feature.kind}, {feature.status}, {feature.shape.length:.1f} m"

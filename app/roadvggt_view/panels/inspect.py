@@ -11,7 +11,7 @@ import viser
 from roadvggt.core.classes import NAMES
 from roadvggt.core.poses import local_from_world
 from roadvggt.maps.viewpoints import Viewpoint
-from roadvggt.pipeline.source_photos import SourcePhoto
+from roadvggt.pipeline.source_photos import HIGHLIGHT_RGB, SourcePhoto
 from roadvggt_view.actions import at_once
 from roadvggt_view.drawing import crosses
 from roadvggt_view.panels import text
@@ -23,7 +23,6 @@ _PHOTO_COUNT = 3
 _JPEG_QUALITY = 95
 """High, since the crops are there to be judged in detail."""
 _SHARE_STEP = 0.05
-_COLOR = (255, 40, 200)
 _LOOK_AHEAD_M = 8.0
 """After a jump into a photo, a drag orbits about a point this far along the camera's axis."""
 _UNCHECKED = "The photos' labels cannot be had, so something may hide the point in them."
@@ -68,7 +67,7 @@ class InspectTool:
         with self._session.workspace.working() as work:
             local_points = work.road.to_local([point])
             class_name = NAMES[work.rasters.labels.at(local_points)[0]]
-        self._session.draw("inspected", crosses(local_points), _COLOR)
+        self._session.draw("inspected", crosses(local_points), HIGHLIGHT_RGB)
         x, y, z = point
         facts = text.table([("x", f"{x:.3f} m"), ("y", f"{y:.3f} m"), ("Height", f"{z:.3f} m"), ("Class", class_name)])
         if self._state.now.log is None:
