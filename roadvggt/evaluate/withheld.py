@@ -16,10 +16,11 @@ from roadvggt.fusion.surface import Surface
 from roadvggt.logs.log import Log
 from roadvggt.maps.rasters import Rasters
 from roadvggt.pipeline.drive import Drive, open_drive
+from roadvggt.pipeline.gaussians import predict_gaussians
 from roadvggt.pipeline.method import solve_drive
 from roadvggt.pipeline.models import choose_models
 from roadvggt.pipeline.reconstruction import select_frames
-from roadvggt.pipeline.solution import Solution, predict_gaussians
+from roadvggt.pipeline.solution import Solution
 from roadvggt.runtime.atomic import write_atomically
 from roadvggt.runtime.context import Runtime
 

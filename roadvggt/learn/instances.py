@@ -14,7 +14,8 @@ from roadvggt.core.columns import COLOR, MEAN
 from roadvggt.evaluate.targets import REACH_M, Target
 from roadvggt.geometry.photo import Photo
 from roadvggt.networks.feature_map import FeatureMap, read_feature_map, write_feature_map
-from roadvggt.pipeline.solution import Solution, view_prior
+from roadvggt.pipeline.gaussians import view_prior
+from roadvggt.pipeline.solution import Solution
 
 _INDEX = "views.npz"
 _MARGIN_M = 0.15

@@ -6,7 +6,7 @@ Cameras have OpenCV axes, and pixel centres at whole numbers.
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -39,6 +39,15 @@ _MAX_RATE_GAP_S = 1.5
 """A frame further off than this says little of the speed now."""
 
 
+class RollingShutter(NamedTuple):
+    """A sensor that is read line by line. Its view's time and pose are those of the picture's middle line."""
+
+    readout_s: float
+    """From the first line to the last."""
+    direction: Literal["down", "up", "right", "left"]
+    """The way that the readout moves over the picture that `View.read` gives."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class View:
     """One picture of a drive, with its camera's pose and intrinsics. A `size` is a width and a height in pixels."""
@@ -60,6 +69,7 @@ class View:
     distortion: Distortion | None = None
     mask: Path | None = None
     """A picture that is bright where the camera sees its own car."""
+    shutter: RollingShutter | None = None
 
     def pinhole(self, size: tuple[int, int] | None = None) -> Camera:
         """The camera of what `read` gives. Its width and height are needed where the log does not say."""

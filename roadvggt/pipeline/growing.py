@@ -7,8 +7,10 @@ from roadvggt.geometry.ground import Ground
 from roadvggt.geometry.photo import Photo
 from roadvggt.logs.log import Frame
 from roadvggt.pipeline.drive import Drive, Geometry
+from roadvggt.pipeline.gaussians import view_gaussians
 from roadvggt.pipeline.prediction import Prediction, chunk_path
-from roadvggt.pipeline.solution import Solution, survey_drive, view_gaussians
+from roadvggt.pipeline.solution import Solution
+from roadvggt.pipeline.surveying import survey_drive
 from roadvggt.pipeline.views import ViewStore
 
 _GROWTH_PER_OFFER = 1.03

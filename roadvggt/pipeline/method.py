@@ -1,7 +1,7 @@
 """The whole method, stage by stage. docs/method.md explains each.
 
 `reconstruction.predict` calls `solve_drive`, which works out what a drive's pictures show, and then
-`solution.predict_gaussians`, which turns each of them into dense Gaussians. `Reconstruction.fuse` fuses those into a
+`gaussians.predict_gaussians`, which turns each of them into dense Gaussians. `Reconstruction.fuse` fuses those into a
 map, and `RoadMap.save` writes it.
 
 On the way, a log's `View` is read as a `LabelledPicture`, masked to a `Photo`, sampled on the ground as `Samples`, made
@@ -12,9 +12,10 @@ from collections.abc import Callable
 
 from roadvggt.pipeline.drive import Drive
 from roadvggt.pipeline.growing import GrowingRoad
+from roadvggt.pipeline.pose_stages import align_poses, level_poses, remove_drift
 from roadvggt.pipeline.prediction import Prediction
 from roadvggt.pipeline.solution import Solution
-from roadvggt.pipeline.stages import align_poses, even_exposure, level_poses, remove_drift, tidy_labels
+from roadvggt.pipeline.stages import even_exposure, tidy_labels
 from roadvggt.pipeline.views import read_pictures
 
 

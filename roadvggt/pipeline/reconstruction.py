@@ -19,11 +19,11 @@ from roadvggt.maps.identity import DriveIdentity
 from roadvggt.maps.manifest import Source
 from roadvggt.maps.road import RoadMap
 from roadvggt.pipeline.drive import open_drive
+from roadvggt.pipeline.gaussians import predict_gaussians
 from roadvggt.pipeline.identify import identify_drive
 from roadvggt.pipeline.method import solve_drive
 from roadvggt.pipeline.models import Models, choose_models
 from roadvggt.pipeline.prediction import Prediction
-from roadvggt.pipeline.solution import predict_gaussians
 from roadvggt.runtime.context import Runtime, default_runtime
 from roadvggt.runtime.fingerprint import all_but, fingerprint
 from roadvggt.runtime.progress import Progress, Report, silent

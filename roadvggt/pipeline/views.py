@@ -9,14 +9,19 @@ import numpy as np
 
 from roadvggt.core.errors import RoadError
 from roadvggt.core.findings import Finding
+from roadvggt.geometry.height_field import CELL_M, HeightField
 from roadvggt.geometry.photo import Photo, ground_photo
+from roadvggt.geometry.sampling import Samples, sample_ground
 from roadvggt.geometry.sources.protocol import Shot
 from roadvggt.logs.log import Frame, View
 from roadvggt.networks.feature_map import FeatureMap, read_feature_map, write_feature_map
 from roadvggt.pipeline.drive import Drive, UsedView
 from roadvggt.predict.head import run_head
+from roadvggt.predict.prior import RINGS
 from roadvggt.segment.labeller import PictureError
 
+REACH_M = max(RINGS)
+"""The solves look as far from each camera as its Gaussians will lie."""
 _FRAME_CHUNK_VIEWS = 12
 """Pictures that are read together: enough to keep the cores busy, and few enough to show a road early."""
 _MAX_CHUNK_FRAMES = 6
@@ -141,6 +146,21 @@ def read_shot(drive: Drive, frame_index: int, view: View) -> Shot:
         features=lambda: FeatureMap(picture.features()),
         inputs=(labeller.inputs(view), photo.pixels.shape),
     )
+
+
+def sample_cells(
+    drive: Drive, views: ViewStore, frames: list[Frame], frame_indices: list[int], field: HeightField
+) -> dict[int, Samples]:
+    """What the views of these frames show of each cell of a field, by view number. One that shows none is left out."""
+    once_per_cell = {REACH_M: round(1 / CELL_M)}
+    wanted = set(frame_indices) - drive.withheld
+    per_view = {}
+    for number, view in enumerate(views.used):
+        if view.frame_index in wanted:
+            samples = sample_ground(views.small_photo(number), view.pose_in(frames), field, once_per_cell)
+            if len(samples):
+                per_view[number] = samples
+    return per_view
 
 
 def _frame_chunks(drive: Drive) -> list[range]:

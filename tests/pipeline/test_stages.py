@@ -15,11 +15,12 @@ from roadvggt.core.settings import FusionSettings, PredictionSettings
 from roadvggt.demo import LANE_M
 from roadvggt.fusion.dense import DenseCache, DenseChunk, encode_records
 from roadvggt.geometry.height_field import CELL_M
-from roadvggt.pipeline import stages
+from roadvggt.pipeline import pose_stages, stages
 from roadvggt.pipeline.drive import Geometry, open_drive
+from roadvggt.pipeline.gaussians import view_prior
 from roadvggt.pipeline.models import choose_models
 from roadvggt.pipeline.reconstruction import predict
-from roadvggt.pipeline.solution import Solution, view_prior
+from roadvggt.pipeline.solution import Solution
 from roadvggt.pipeline.views import read_pictures
 from roadvggt.runtime.context import default_runtime
 from roadvggt.segment.builtin import BuiltinSegmenter
@@ -34,7 +35,7 @@ def drive_of(log, *without, **settings):
 
 
 def as_logged(drive):
-    return Geometry(drive.logged_frames, stages.rough_ground(drive, drive.logged_frames))
+    return Geometry(drive.logged_frames, pose_stages.rough_ground(drive, drive.logged_frames))
 
 
 def displaced(log, shifts):
@@ -62,7 +63,7 @@ def test_level_finds_the_true_heights(short_log):
 
     def height_errors(*without):
         drive = drive_of(spoiled, *without)
-        return (positions(stages.level_poses(drive, drive.logged_frames)) - positions(log.frames))[:, 2]
+        return (positions(pose_stages.level_poses(drive, drive.logged_frames)) - positions(log.frames))[:, 2]
 
     np.testing.assert_allclose(height_errors(), 0, atol=0.005)
     np.testing.assert_allclose(height_errors("level"), errors)
@@ -86,7 +87,7 @@ def test_align_brings_a_frame_back_into_line(short_log, short_street):
 
     def second_frames_offset(*without):
         drive = drive_of(spoiled, *without)
-        geometry = stages.align_poses(drive, read_pictures(drive), as_logged(drive))
+        geometry = pose_stages.align_poses(drive, read_pictures(drive), as_logged(drive))
         across = (positions(geometry.frames) - positions(log.frames)) @ left
         return across[1] - across[[0, 2]].mean()
 
@@ -102,7 +103,7 @@ def test_kerbs_keeps_a_step_where_the_lidars_rings_are_far_apart(short_log, shor
 
     def step(*without):
         drive = drive_of(open_log(short_log), "align", *without)
-        field = stages.align_poses(drive, read_pictures(drive), as_logged(drive)).ground.under(3)
+        field = pose_stages.align_poses(drive, read_pictures(drive), as_logged(drive)).ground.under(3)
         return np.nanmean(heights_at(field, pavement) - heights_at(field, gutter))
 
     assert step() == pytest.approx(true_step, abs=0.03)

@@ -10,7 +10,7 @@ from writers import write_nuscenes
 
 from roadvggt import open_log, open_map, reconstruct
 from roadvggt.core import classes
-from roadvggt.pipeline import preview, reconstruction, stages
+from roadvggt.pipeline import pose_stages, preview, reconstruction
 from roadvggt.render.painter import BACKGROUND, Painter
 
 ROAD = classes.COLORS[classes.ROAD]
@@ -64,8 +64,8 @@ def test_a_log_becomes_a_road_that_is_fused_again_shown_in_layers_and_saved(visi
 
 def test_a_road_shows_during_inference_which_can_be_cancelled_and_resumed(visit, own_log, monkeypatch):
     go_on = Event()
-    align_views = stages.align_views
-    monkeypatch.setattr(stages, "align_views", lambda *args: go_on.wait(90) and align_views(*args))
+    align_views = pose_stages.align_views
+    monkeypatch.setattr(pose_stages, "align_views", lambda *args: go_on.wait(90) and align_views(*args))
     _, page = visit(log=own_log)
     page.enter("Grid resolution", 0.1)
     page.text("at 0.1 m (provisional)").wait_for()
