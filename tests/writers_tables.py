@@ -21,8 +21,15 @@ _ARGOVERSE_EPOCH_S = 315966253
 _ARGOVERSE_CAMERA = "ring_front_center"
 _EGO_FROM_AXLE = rigid(None, (0, 0, 0.33))
 
-_WAYMO_EPOCH_S = 1553735853
+WAYMO_EPOCH_S = 1553735853
 _WAYMO_FROM_OPENCV = rigid([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+_FRAME_S = 0.1
+_LEFT_TO_RIGHT = 2
+_LINE_EXPOSURE_S = 0.003
+_POSE_BEFORE_PICTURE_S = 0.004
+_VELOCITY = np.array([12.0, -9, 0.5])
+_TURN_RATE = np.array([0.1, 0.2, -0.5])
+"""In the world's axes, as Waymo gives them. They are not the demo's, as they only carry a pose to its picture."""
 _FRONT_CAMERA = 1
 _TOP_LIDAR = 1
 _EGO_FROM_TOP = rigid(Rotation.from_euler("z", 148, degrees=True).as_matrix(), (1.43, 0, 2.18))
@@ -38,6 +45,7 @@ _ROW_GROUP_SIZE = 3
 _VARINT = 0
 _EIGHT_BYTES = 1
 _WITH_LENGTH = 2
+_FOUR_BYTES = 5
 
 
 def _write_feather(path, rows):
@@ -125,7 +133,24 @@ def _waymo_extrinsic(frame):
 
 
 def _waymo_stamp_us(frame):
-    return round(1e6 * (_WAYMO_EPOCH_S + frame.time_s))
+    """A frame is stamped at its start, and posed at its middle."""
+    return round(1e6 * (WAYMO_EPOCH_S + frame.time_s)) - round(1e6 * _FRAME_S / 2)
+
+
+class _Exposure(NamedTuple):
+    pose: np.ndarray
+    pose_timestamp: float
+    trigger_time: float
+    readout_done_time: float
+
+
+def _waymo_exposure(frame, readout_s):
+    """The picture's middle is at the frame's time, and its pose is given for a moment earlier."""
+    middle_s = WAYMO_EPOCH_S + frame.time_s
+    half_s = (readout_s + _LINE_EXPOSURE_S) / 2
+    turn_back = Rotation.from_rotvec(-_POSE_BEFORE_PICTURE_S * _TURN_RATE).as_matrix()
+    pose = rigid(turn_back @ frame.world_from_ego[:3, :3], frame.position - _POSE_BEFORE_PICTURE_S * _VELOCITY)
+    return _Exposure(pose, middle_s - _POSE_BEFORE_PICTURE_S, middle_s - half_s, middle_s + half_s)
 
 
 def _varint(number):
@@ -153,6 +178,27 @@ def _compressed_matrix(array):
     return zlib.compress(_field(1, array.tobytes()) + _field(2, shape))
 
 
+def _velocity_message():
+    """The linear part is in floats, and the angular in doubles."""
+    linear = [_varint(number << 3 | _FOUR_BYTES) + struct.pack("<f", x) for number, x in enumerate(_VELOCITY, 1)]
+    angular = [_field(number, x) for number, x in enumerate(_TURN_RATE, 4)]
+    return b"".join(linear + angular)
+
+
+def _image_message(frame, readout_s):
+    exposure = _waymo_exposure(frame, readout_s)
+    return (
+        _field(1, _FRONT_CAMERA)
+        + _field(2, frame.views[0].loader.file.read_bytes())
+        + _field(3, _transform_message(exposure.pose))
+        + _field(4, _velocity_message())
+        + _field(5, exposure.pose_timestamp)
+        + _field(6, _LINE_EXPOSURE_S)
+        + _field(7, exposure.trigger_time)
+        + _field(8, exposure.readout_done_time)
+    )
+
+
 def _context_message(frame):
     view = frame.views[0]
     width, height = view.size
@@ -162,15 +208,14 @@ def _context_message(frame):
         + _field(3, _transform_message(_waymo_extrinsic(frame)))
         + _field(4, width)
         + _field(5, height)
+        + _field(6, _LEFT_TO_RIGHT)
     )
     laser = _field(1, _TOP_LIDAR) + _field(2, _BEAMS) + _field(5, _transform_message(_EGO_FROM_TOP))
     return _field(1, b"name") + _field(2, camera) + _field(3, laser)
 
 
-def _frame_message(frame, street):
+def _frame_message(frame, street, readout_s):
     pose = _transform_message(frame.world_from_ego)
-    jpeg = frame.views[0].loader.file.read_bytes()
-    image = _field(1, _FRONT_CAMERA) + _field(2, jpeg) + _field(3, pose) + _field(5, _WAYMO_EPOCH_S + frame.time_s)
     ranges, pixel_poses = _cast_range_images(frame, street)
     first_return = _field(2, _compressed_matrix(ranges)) + _field(4, _compressed_matrix(pixel_poses))
     laser = _field(1, _TOP_LIDAR) + _field(2, first_return)
@@ -178,17 +223,17 @@ def _frame_message(frame, street):
         _field(1, _context_message(frame))
         + _field(2, _waymo_stamp_us(frame))
         + _field(3, pose)
-        + _field(4, image)
+        + _field(4, _image_message(frame, readout_s))
         + _field(5, laser)
     )
 
 
-def write_waymo_v1(log, root, street):
+def write_waymo_v1(log, root, street, readout_s=0):
     path = root / "segment-1.tfrecord"
     checksum = bytes(4)  # the reader does not check them
     with path.open("wb") as file:
         for frame in log.frames:
-            record = _frame_message(frame, street)
+            record = _frame_message(frame, street, readout_s)
             file.write(struct.pack("<Q", len(record)) + checksum + record + checksum)
     return path
 
@@ -198,15 +243,22 @@ def _waymo_row(component, keys, fields):
     return key_columns | {f"[{component}Component].{name}": value for name, value in fields.items()}
 
 
-def _waymo_frame_rows(frame, street):
+def _waymo_frame_rows(frame, street, readout_s):
     """By their tables' names."""
     frame_key = {"frame_timestamp_micros": _waymo_stamp_us(frame)}
     pose = frame.world_from_ego.ravel()
+    exposure = _waymo_exposure(frame, readout_s)
     picture = {
         "image": frame.views[0].loader.file.read_bytes(),
-        "pose.transform": pose,
-        "pose_timestamp": _WAYMO_EPOCH_S + frame.time_s,
+        "pose.transform": exposure.pose.ravel(),
+        "pose_timestamp": exposure.pose_timestamp,
+        "rolling_shutter_params.shutter": _LINE_EXPOSURE_S,
+        "rolling_shutter_params.camera_trigger_time": exposure.trigger_time,
+        "rolling_shutter_params.camera_readout_done_time": exposure.readout_done_time,
     }
+    for axis, linear, angular in zip("xyz", _VELOCITY, _TURN_RATE, strict=True):
+        picture[f"velocity.linear_velocity.{axis}"] = linear
+        picture[f"velocity.angular_velocity.{axis}"] = angular
 
     def range_image_row(component, image):
         fields = {"range_image_return1.values": image.ravel(), "range_image_return1.shape": image.shape}
@@ -227,6 +279,7 @@ def _waymo_calibration_rows(frame):
     width, height = view.size
     camera = {"extrinsic.transform": _waymo_extrinsic(frame).ravel(), "width": width, "height": height}
     camera |= {f"intrinsic.{name}": value for name, value in _waymo_intrinsic(view).items()}
+    camera["rolling_shutter_direction"] = _LEFT_TO_RIGHT
     lidar = {
         "extrinsic.transform": _EGO_FROM_TOP.ravel(),
         "beam_inclination.values": _BEAMS,
@@ -239,10 +292,10 @@ def _waymo_calibration_rows(frame):
     }
 
 
-def write_waymo_v2(log, root, street):
+def write_waymo_v2(log, root, street, readout_s=0):
     tables = defaultdict(list)
     for frame in log.frames:
-        for name, row in _waymo_frame_rows(frame, street).items():
+        for name, row in _waymo_frame_rows(frame, street, readout_s).items():
             tables[name].append(row)
     for name, row in _waymo_calibration_rows(log.frames[-1]).items():
         tables[name].append(row)

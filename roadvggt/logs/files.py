@@ -1,6 +1,7 @@
 """Finding a log's files, and taking numbers and paths from files that nobody has checked."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,24 @@ from roadvggt.core.errors import RoadError
 
 _MAX_LEVELS_BELOW = 2
 """A data set keeps its scenes this deep, as KITTI does in `sequences/07`."""
+_MAX_NAMED = 3
+"""Files or lines in a warning, so that it stays short."""
 
 
 def record_id(root: Path, file: Path) -> str:
     """The id of a picture or sweep that has a file to itself: that file's path inside the log."""
     return file.relative_to(root).as_posix()
+
+
+def first_few(names: Sequence[object]) -> str:
+    """Such as "a", "a, b" or "a, b, c and 4 more"."""
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(map(str, names[:_MAX_NAMED])) + more
+
+
+def left_out_warning(fault: str, names: Sequence[str]) -> str:
+    """Of the files with these names. `fault` is in words that follow "left out as"."""
+    return f"Files left out as {fault}: {first_few(names)}."
 
 
 def parse_numbers(text: str, count: int, where: str) -> np.ndarray:

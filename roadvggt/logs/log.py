@@ -191,6 +191,14 @@ class Frame:
         return transform(ego_from_lidar, sweep.points()), ego_from_lidar[:3, 3]
 
 
+class WrittenFix(NamedTuple):
+    """A frame's time and place as the log's own files have them, before they are corrected or converted."""
+
+    time: float
+    x: float
+    y: float
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     """One scene of a driving log: its poses, and loaders for its pictures and sweeps, which are not read yet."""
@@ -207,6 +215,8 @@ class Log:
     """The keyword arguments of `open_log` that give this log again."""
     warnings: list[str] = field(default_factory=list)
     """What was left out, and why."""
+    as_written: dict[float, WrittenFix] = field(default_factory=dict)
+    """By each frame's `time_s`, where a reader changes times or places. Earlier maps know their drive by these."""
 
     @property
     def views(self) -> list[View]:

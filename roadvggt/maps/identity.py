@@ -12,6 +12,7 @@ Track = list[tuple[float, float, float]]
 MERGED = "merged"
 """The format of a drive that is several maps joined."""
 
+_CLOSEST_FIRST = ("same", "unsure", "different")
 _CORRECTED_M = 50.0
 """As far as a better solution of the same GPS track moves it."""
 _REFINED_M = 5.0
@@ -31,9 +32,21 @@ class DriveIdentity(msgspec.Struct, frozen=True):
     track: Annotated[Track, msgspec.Meta(min_length=1)]
     pictures: list[str] = []
     """The SHA-256 of a few pictures' files."""
+    written_track: Track = []
+    """The same frames in the units and coordinates of the log's own files, if those are not `track`'s."""
 
     def compare(self, other: "DriveIdentity") -> DriveMatch:
-        """Whether two logs are one drive: by calendar time and place, else by their pictures, else by their names.
+        """Whether two logs are one drive, though an earlier release may have read one of them just as it is written."""
+        matches = [self._compare_as_read(other)]
+        if bool(self.written_track) != bool(other.written_track):
+            matches.append(self._as_written()._compare_as_read(other._as_written()))
+        return min(matches, key=_CLOSEST_FIRST.index)
+
+    def _as_written(self) -> "DriveIdentity":
+        return msgspec.structs.replace(self, track=self.written_track or self.track)
+
+    def _compare_as_read(self, other: "DriveIdentity") -> DriveMatch:
+        """By calendar time and place, else by their pictures, else by their names.
 
         Names and times are not enough by themselves: many logs are called `log`, and count from 0.
         """

@@ -17,7 +17,16 @@ _SAMPLED_PICTURES = 16
 def identify_drive(log: Log) -> DriveIdentity:
     times_s = [frame.time_s for frame in log.frames]
     trajectory = [frame.world_from_ego for frame in log.frames]
-    return DriveIdentity(str(log.root), log.format, log.scene, track_of(times_s, trajectory), _hash_some_pictures(log))
+    track = track_of(times_s, trajectory)
+    written_fixes = [log.as_written[time_s] for time_s in times_s if time_s in log.as_written]
+    return DriveIdentity(
+        path=str(log.root),
+        format=log.format,
+        scene=log.scene,
+        track=track,
+        pictures=_hash_some_pictures(log),
+        written_track=[(float(time), float(x), float(y)) for time, x, y in written_fixes],
+    )
 
 
 def source_log(road: RoadMap, moved_to: Path | None = None) -> Log:
@@ -30,10 +39,16 @@ def source_log(road: RoadMap, moved_to: Path | None = None) -> Log:
     may_be_renamed = source.format != "nuscenes" and len(list_scenes(path)) == 1
     scene = None if may_be_renamed else source.scene
     log = open_log(path, scene, cache=road.surface.runtime.cache, **source.options)
-    shared_times = {view.time_s for view in log.views} & {picture.time_s for picture in road.survey.pictures}
-    if not shared_times or road.identity.compare(identify_drive(log)) == "different":
+    if not _shares_a_moment(log, road) or road.identity.compare(identify_drive(log)) == "different":
         raise RoadError(f"{path}: is not the log that this map was made from.")
     return log
+
+
+def _shares_a_moment(log: Log, road: RoadMap) -> bool:
+    """Whether the map has one of the log's pictures or frames. An earlier release took frames' times as written."""
+    picture_times = {view.time_s for view in log.views} & {picture.time_s for picture in road.survey.pictures}
+    frame_times = {fix.time for fix in log.as_written.values()} & set(road.survey.times_s)
+    return bool(picture_times or frame_times)
 
 
 def _hash_some_pictures(log: Log) -> list[str]:

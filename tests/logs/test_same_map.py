@@ -33,8 +33,8 @@ FIRST_IDS = {
         "val/7fab/sensors/cameras/ring_front_center/315966253000000000.jpg",
         "val/7fab/sensors/lidar/315966253000000000.feather",
     ],
-    "waymo-v1": ["segment-1.tfrecord/FRONT/1553735853000000.jpg", "segment-1.tfrecord/TOP/1553735853000000"],
-    "waymo-v2": ["camera_image/123.parquet/FRONT/1553735853000000.jpg", "lidar/123.parquet/TOP/1553735853000000"],
+    "waymo-v1": ["segment-1.tfrecord/FRONT/1553735852950000.jpg", "segment-1.tfrecord/TOP/1553735852950000"],
+    "waymo-v2": ["camera_image/123.parquet/FRONT/1553735852950000.jpg", "lidar/123.parquet/TOP/1553735852950000"],
 }
 """Of the first frame's pictures and sweep."""
 

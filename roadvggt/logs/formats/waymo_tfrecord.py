@@ -19,10 +19,16 @@ _SCHEMA = {
     "Transform": "transform 1 double*",
     "Shape": "dims 1 int32*",
     "Matrix": "data 1 float*, shape 2 Shape",
-    "CameraCalibration": "name 1 int32, intrinsic 2 double*, extrinsic 3 Transform, width 4 int32, height 5 int32",
+    "Velocity": "x 1 float, y 2 float, z 3 float, about_x 4 double, about_y 5 double, about_z 6 double",
+    "CameraCalibration": (
+        "name 1 int32, intrinsic 2 double*, extrinsic 3 Transform, width 4 int32, height 5 int32, readout 6 int32"
+    ),
     "LaserCalibration": "name 1 int32, beams 2 double*, lowest 3 double, highest 4 double, extrinsic 5 Transform",
     "Context": "cameras 2 CameraCalibration*, lasers 3 LaserCalibration*",
-    "Image": "name 1 int32, image 2 bytes, pose 3 Transform, pose_timestamp 5 double",
+    "Image": (
+        "name 1 int32, image 2 bytes, pose 3 Transform, velocity 4 Velocity, pose_timestamp 5 double,"
+        "shutter 6 double, trigger_time 7 double, readout_done_time 8 double"
+    ),
     "RangeImage": "ranges 2 bytes, poses 4 bytes",
     "Laser": "name 1 int32, first_return 2 RangeImage",
     "Frame": "context 1 Context, timestamp_micros 2 int64, pose 3 Transform, images 4 Image*, lasers 5 Laser*",

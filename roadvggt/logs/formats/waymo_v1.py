@@ -13,11 +13,13 @@ from roadvggt.core.errors import RoadError
 from roadvggt.core.pictures import files_in
 from roadvggt.logs.formats.waymo import (
     TOP_LIDAR,
-    US_PER_S,
     CameraCalibration,
+    Exposure,
     FramePlace,
     LidarCalibration,
+    as_written,
     pose_matrix,
+    pose_time_s,
 )
 from roadvggt.logs.formats.waymo_tfrecord import Record, find_records, unpack_matrix
 from roadvggt.logs.log import Frame, Log, Sweep, View
@@ -35,25 +37,32 @@ def scenes(path: Path) -> Scenes:
 
 
 def _read_scene(path: Path, _options: ReadOptions) -> Log:
-    frames = []
+    stamped_frames = []
     warnings: list[str] = []
     try:
         for number, record in enumerate(find_records(path, warnings)):
             try:
-                frames.append(_read_frame(record))
+                stamped_frames.append(_read_frame(record))
             except (ValueError, KeyError):
                 warnings.append(f"{path}: record {number} is not a whole Waymo frame, and is left out.")
     except OSError as error:
         raise RoadError(f"{path}: cannot be read ({error.strerror}).") from error
-    return Log(root=path.parent, format="waymo-v1", scene=path.stem, frames=frames, warnings=warnings)
+    return Log(
+        root=path.parent,
+        format="waymo-v1",
+        scene=path.stem,
+        frames=[frame for _, frame in stamped_frames],
+        warnings=warnings,
+        as_written=as_written(dict(stamped_frames)),
+    )
 
 
-def _read_frame(record: Record) -> Frame:
-    """Only poses and calibration are kept. The loaders read the record again, so a segment is never all in memory."""
+def _read_frame(record: Record) -> tuple[int, Frame]:
+    """With its stamp. The loaders read the record again, so that a segment is never all in memory."""
     message = record.read_frame()
     place = FramePlace(root=record.path.parent, file=record.path, stamp_us=message.timestamp_micros)
-    return Frame(
-        time_s=place.stamp_us / US_PER_S,
+    return place.stamp_us, Frame(
+        time_s=pose_time_s(place.stamp_us),
         world_from_ego=pose_matrix(message.pose.transform),
         views=_views(message, record, place),
         sweeps=_sweeps(message, record, place),
@@ -67,17 +76,28 @@ def _views(message: Any, record: Record, place: FramePlace) -> tuple[View, ...]:
             intrinsic=list(camera.intrinsic),
             extrinsic=list(camera.extrinsic.transform),
             size=(camera.width, camera.height),
+            readout_direction=camera.readout,
         )
         for camera in message.context.cameras
     }
     return tuple(
-        cameras[image.name].view(
-            place,
-            time_s=image.pose_timestamp or place.stamp_us / US_PER_S,
-            world_from_ego=image.pose.transform or message.pose.transform,
-            fetch=partial(_read_jpeg, record, index),
-        )
+        cameras[image.name].view(place, _exposure(message, image), fetch=partial(_read_jpeg, record, index))
         for index, image in enumerate(message.images)
+    )
+
+
+def _exposure(message: Any, image: Any) -> Exposure:
+    """A picture without a pose of its own has its frame's."""
+    has_own_pose = image.pose.transform and image.pose_timestamp
+    velocity = image.velocity
+    return Exposure(
+        pose_time_s=image.pose_timestamp if has_own_pose else pose_time_s(message.timestamp_micros),
+        world_from_ego=pose_matrix(image.pose.transform or message.pose.transform),
+        velocity=np.array([velocity.x, velocity.y, velocity.z]),
+        turn_rate=np.array([velocity.about_x, velocity.about_y, velocity.about_z]),
+        line_s=image.shutter,
+        trigger_s=image.trigger_time,
+        done_s=image.readout_done_time,
     )
 
 
