@@ -69,14 +69,17 @@ class _InFile:
 
 @dataclass(frozen=True, eq=False)
 class PictureFile(_InFile):
-    """A PNG or JPEG file."""
+    """A PNG or JPEG file, turned upright as its EXIF orientation says."""
+
+    calibrated_size: tuple[int, int] | None = None
+    """Its camera's width and height, where those may be of the pixels as they are stored."""
 
     def read_size(self) -> tuple[int, int]:
-        return read_size(self.file)
+        return read_size(self.file, calibrated_size=self.calibrated_size)
 
     def read_rgb(self) -> np.ndarray:
         """[H,W,3] uint8."""
-        return read_rgb(self.file)
+        return read_rgb(self.file, calibrated_size=self.calibrated_size)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

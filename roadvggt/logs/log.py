@@ -4,7 +4,9 @@ The world is in metres with Z up. The ego frame has x ahead, y left and z up, wi
 Cameras have OpenCV axes, and pixel centres at whole numbers.
 """
 
+import math
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -29,14 +31,18 @@ _ASPECT_TOLERANCE = 0.02
 """A resized picture keeps its ratio of width to height, but for rounding."""
 
 _JUMP_M = 20.0
-"""A longer step from frame to frame is a jump in the recording."""
+"""A longer step from frame to frame is a jump in the recording, unless the car could have driven it."""
+_MAX_SPEED_M_S = 75.0
+"""270 km/h."""
+_MIN_AHEAD_COSINE = 0.7
+"""A long step that was driven lies within 45 degrees of the way that the car faces."""
 _PAUSE_S = 5.0
 _JUMP_AFTER_PAUSE_M = 10.0
 """After a pause, the car may have come here by any route."""
 _JUMP_TRAVEL_M = 1000
 """What a jump counts as: further than any stage reaches along a drive."""
 _MAX_RATE_GAP_S = 1.5
-"""A frame further off than this says little of the speed now."""
+"""A frame further off than this says less of the speed now, and is used only if none is nearer."""
 
 
 class RollingShutter(NamedTuple):
@@ -223,12 +229,24 @@ class Log:
         return [view for frame in self.frames for view in frame.views]
 
 
+def is_jump(earlier: Frame, later: Frame) -> bool:
+    """Whether the recording breaks between two frames that follow one another, so that the car's way is unknown."""
+    step = later.position - earlier.position
+    step_m = math.hypot(*step)
+    elapsed_s = later.time_s - earlier.time_s
+    if elapsed_s > _PAUSE_S:
+        return step_m > _JUMP_AFTER_PAUSE_M
+    if step_m <= _JUMP_M:
+        return False
+    ahead = (earlier.world_from_ego[:3, 0] + later.world_from_ego[:3, 0]) / 2
+    return bool(step_m > _MAX_SPEED_M_S * elapsed_s or step @ ahead < _MIN_AHEAD_COSINE * step_m)
+
+
 def travel_m(frames: list[Frame]) -> np.ndarray:
     """[N] distance driven up to each frame. A jump in the recording counts as so far that nothing reaches across it."""
     steps_m = np.linalg.norm(np.diff([frame.position for frame in frames], axis=0), axis=1)
-    is_after_pause = np.diff([frame.time_s for frame in frames]) > _PAUSE_S
-    is_jump = steps_m > np.where(is_after_pause, _JUMP_AFTER_PAUSE_M, _JUMP_M)
-    return np.r_[0, np.cumsum(np.where(is_jump, _JUMP_TRAVEL_M, steps_m))]
+    jumps = [is_jump(earlier, later) for earlier, later in pairwise(frames)]
+    return np.r_[0, np.cumsum(np.where(jumps, _JUMP_TRAVEL_M, steps_m))]
 
 
 class MotionRates(NamedTuple):
@@ -241,10 +259,14 @@ class MotionRates(NamedTuple):
 
 
 def motion_rates(frames: list[Frame], index: int) -> MotionRates:
-    """At one frame, from its neighbours. With none near in time, the car counts as standing."""
-    time_s = frames[index].time_s
-    around = frames[max(index - 1, 0) : index + 2]
-    near = [frame for frame in around if abs(frame.time_s - time_s) < _MAX_RATE_GAP_S]
+    """At one frame, from its neighbours. With a pause or a jump on both sides, the car counts as standing."""
+    here = frames[index]
+    earlier = [frame for frame in frames[max(index - 1, 0) : index] if not is_jump(frame, here)]
+    later = [frame for frame in frames[index + 1 : index + 2] if not is_jump(here, frame)]
+    for max_gap_s in (_MAX_RATE_GAP_S, _PAUSE_S):
+        near = [frame for frame in (*earlier, here, *later) if abs(frame.time_s - here.time_s) < max_gap_s]
+        if len(near) > 1:
+            break
     before = near[0]
     after = near[-1]
     elapsed_s = after.time_s - before.time_s

@@ -104,7 +104,9 @@ def test_a_kitti_export_lies_beside_its_gps_track(real_data, tmp_path):
         export_map(Workspace(tmp_path), kind, tmp_path / f"out.{kind}")
     rows = json.loads((tmp_path / "out.geojson").read_text())["features"]
     dashed = [row for row in rows if row["properties"]["pattern"] == "dashed"]
-    vertices = np.concatenate([row["geometry"]["coordinates"] for row in dashed])
+    lon_lat = np.concatenate([row["geometry"]["coordinates"] for row in dashed])
+    assert lon_lat.shape[1] == 2  # a third number would be a height above the ellipsoid, which KITTI's is not
+    vertices = np.c_[lon_lat, np.concatenate([row["properties"]["heights_m"] for row in dashed])]
     gps_files = sorted(real_data.glob("kitti-raw/*/*/oxts/data/*.txt"))
     latitude, longitude, altitude = np.loadtxt(gps_files[14])[:3]
     metres_per_unit = (DEGREE_M * np.cos(np.radians(latitude)), DEGREE_M, 1)

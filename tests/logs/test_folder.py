@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial.transform import Rotation
+from writers_folder import assert_drives, drive_at, write_folder
 
 from roadvggt import RoadError, open_log
-from roadvggt.logs.trajectory_file import read_trajectory
+from roadvggt.logs.log import RollingShutter
+from roadvggt.logs.trajectory_file import read_trajectory_file
 
 
 def camera_poses(folder):
@@ -99,50 +101,101 @@ def test_any_trajectory_comes_back_from_any_form(seed, scale, form, tmp_path_fac
         path = folder / "t.csv"
         path.write_text("\n".join(delimiter.join(row) for row in rows).replace(".", decimal_mark))
 
-    trajectory = read_trajectory(path)
-    poses = np.array([trajectory.at(time) for time in times])
-    np.testing.assert_allclose(poses[:, :3], np.dstack([rotations.as_matrix(), positions]), atol=1e-9)
+    table, _ = read_trajectory_file(path)
+    np.testing.assert_array_equal(np.c_[table.times_s, table.positions], np.c_[times, positions])
+    np.testing.assert_allclose(table.rotations().as_matrix(), rotations.as_matrix(), atol=1e-9)
+
+
+@pytest.mark.parametrize("row", ["1;458,812.5;-5,429;0;0.8;0;0;0.6", "1;458.812,5;-5.429;0;0,8;0;0;0,6"])
+def test_the_quaternions_tell_a_thousands_mark_from_a_decimal_one(row, tmp_path):
+    (tmp_path / "t.csv").write_text(f"time;x;y;z;qw;qx;qy;qz\n{row}")
+    table, _ = read_trajectory_file(tmp_path / "t.csv")
+    assert table.positions.tolist() == [[458812.5, -5429, 0]]
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda line: line.replace(".", ","), "line 3: has 16 cells"),
-        (lambda line: line + " m", r"line 3: '.* m' is not a plain number"),
-        (lambda line: "#VALUE!" + line[line.index(",") :], "line 3: '#VALUE!'"),
+        (lambda line: line.replace(".", ","), "has 16 cells"),
+        (lambda line: line[:20], "has 3 cells"),
+        (lambda line: line + " m", " m' is not a plain number"),
+        (lambda line: "#VALUE!" + line[line.index(",") :], "'#VALUE!'"),
+        (with_x("n/a"), "'n/a' is not a plain number"),
+        (with_x("nan"), "is not a pose"),
+        (with_x("1000000"), "too far"),
     ],
 )
-def test_an_unreadable_row_is_named(change, message, own_log):
+def test_a_wrong_row_is_named_and_its_pictures_are_posed_from_the_others(change, message, own_log, short_log):
     change_second_pose(own_log, change)
-    with pytest.raises(RoadError, match=message):
+    np.testing.assert_allclose(camera_poses(own_log), camera_poses(short_log), atol=0.06)
+    (warning,) = open_log(own_log).warnings
+    assert "line 3: " in warning
+    assert message in warning
+
+
+def test_a_trajectory_with_no_readable_row_is_refused_with_the_cause(own_log):
+    rewrite(own_log / "trajectory.csv", lambda text: text.replace(".", ","))
+    with pytest.raises(RoadError, match="Line 2: has 16 cells"):
         open_log(own_log)
 
 
-def test_a_picture_between_rows_gets_an_interpolated_pose(own_log, short_log):
-    change_second_pose(own_log, with_x("nan"))
-    np.testing.assert_allclose(camera_poses(own_log), camera_poses(short_log), atol=0.06)
-    assert "line 3: is not a pose" in open_log(own_log).warnings[0]
+@pytest.mark.parametrize("row_step_s", [0.01, 0.5])
+def test_pictures_just_beyond_the_trajectory_are_posed_by_its_motion(row_step_s, tmp_path):
+    rows = drive_at(np.arange(1, 3.001, row_step_s))
+    log = open_log(write_folder(tmp_path, rows, picture_times=[0.5, 0.909, 0.996, 2, 3.1]))
+    assert_drives(log, drive_at([0.909, 0.996, 2, 3.1]), atol_m=0.01)
+    (warning,) = log.warnings
+    assert warning.endswith("no gap over 2 s): 0.5.jpg.")
 
 
-def test_a_pose_far_away_costs_only_its_frame(own_log):
-    change_second_pose(own_log, with_x("1000000"))
-    log = open_log(own_log)
-    assert [frame.time_s for frame in log.frames] == [0, 1, 1.5]
-    assert "too far" in log.warnings[0]
+def test_real_pictures_before_the_first_pose_are_kept(real_data):
+    log = open_log(real_data / "ddad")
+    assert [len(frame.views) for frame in log.frames] == [6, 6, 6]
+    assert not log.warnings
 
 
-def test_hidden_files_and_upper_case_endings_change_nothing(own_log, short_log):
+def test_hidden_files_letter_case_and_the_spelling_of_times_change_nothing(own_log, short_log):
     (own_log / "cameras/front/._000.000.jpg").write_bytes(b"x")
     (own_log / "cameras/front/000.500.jpg").rename(own_log / "cameras/front/000.500.JPG")
+    (own_log / "labels/front/000.500.png").rename(own_log / "labels/front/0.5.png")
+    (own_log / "cameras/back").rename(own_log / "cameras/Back")
+    (own_log / "Masks").mkdir()
+    (own_log / "Masks/front.PNG").touch()
     np.testing.assert_array_equal(camera_poses(own_log), camera_poses(short_log))
-    assert not open_log(own_log).warnings
+    log = open_log(own_log)
+    front, back = log.frames[1].views
+    assert (front.labels.name, front.mask.name, back.mask) == ("0.5.png", "front.PNG", None)
+    assert not log.warnings
+
+
+def test_each_thing_that_the_rig_has_no_use_for_is_named_once(own_log):
+    for path in ("cameras/left/0.jpg", "labels/left/0.png", "lidar/bumper/0.bin", "masks/frnot.png"):
+        (own_log / path).parent.mkdir()
+        (own_log / path).touch()
+    (own_log / "labels/front/000.500.png").rename(own_log / "labels/front/2.png")
+    warnings = open_log(own_log).warnings
+    for warning, name in zip(warnings, ("left", "bumper", "frnot.png", "time of 2.png"), strict=True):
+        assert name in warning
+
+
+@pytest.mark.parametrize(("line", "delay_s"), [("first", 0.02), ("middle", 0), ("last", -0.02)])
+def test_a_rolling_shutters_view_is_that_of_its_middle_line(line, delay_s, tmp_path):
+    shutter = {"readout_s": 0.04, "direction": "left", "stamped_line": line}
+    log = open_log(write_folder(tmp_path, drive_at(np.arange(0, 3, 0.1)), picture_times=[1, 2], shutter=shutter))
+    assert_drives(log, drive_at([1 + delay_s, 2 + delay_s]))
+    assert [view.time_s for view in log.views] == [1 + delay_s, 2 + delay_s]
+    assert {view.shutter for view in log.views} == {RollingShutter(0.04, "left")}
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('"fx"', '"focal"', "unknown field `focal`"),
-        ("null", '"EPSG:4326"', "not a projected"),
+        ("null", '"EPSG:4326"', "should be degrees, but change too fast"),
+        ("null", '"EPSG:5773"', "does not give places on the Earth"),
+        ('"fx"', '"depth_unit_m": NaN, "fx"', r"cameras\[.*\]\.depth_unit_m"),
+        ('"fx"', '"distortion": [0, NaN, 0, 0], "fx"', "distortion holds NaN"),
+        ('"fx"', '"shutter": {"readout_s": 30}, "fx"', "readout_s"),
         ("}\n", "\n", r"rig\.json, line \d+"),
     ],
 )

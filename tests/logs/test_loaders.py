@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from roadvggt import RoadError, open_log, reconstruct
-from roadvggt.core.pictures import read_rgb
+from roadvggt.core.pictures import read_ids, read_rgb, read_size
 from roadvggt.logs.loaders import PointFile
 from roadvggt.logs.log import SpinMotion, Sweep
 from roadvggt.runtime.fingerprint import NOT_AN_INPUT
@@ -68,6 +68,32 @@ def test_pictures_of_any_mode(mode, tmp_path):
     picture = Image.fromarray(grey * np.uint16(257)) if mode == "I;16" else Image.fromarray(grey).convert(mode)
     picture.save(tmp_path / "a.png")
     np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), np.dstack([grey] * 3))
+
+
+def exif_of(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return exif
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_picture_is_read_as_it_is_shown(orientation, tmp_path):
+    path = tmp_path / "a.png"
+    Image.fromarray(np.arange(24, dtype=np.uint8).reshape(4, 6)).save(path, exif=exif_of(orientation))
+    shown = ImageOps.exif_transpose(Image.open(path))
+    assert read_size(path) == shown.size
+    np.testing.assert_array_equal(read_rgb(path)[..., 0], shown)
+    np.testing.assert_array_equal(read_ids(path), shown)
+
+
+@pytest.mark.parametrize(
+    ("quarter_turns", "exif"), [(1, exif_of(6)), (2, exif_of(3)), (0, exif_of(6)), (0, b"Exif\0\0damaged")]
+)
+def test_a_jpegs_orientation_counts_unless_the_rig_is_for_its_stored_size(quarter_turns, exif, own_log):
+    view = open_log(own_log).views[0]
+    upright = view.read()
+    Image.fromarray(np.rot90(upright, quarter_turns)).save(view.loader.file, exif=exif, quality=98)
+    assert np.abs(open_log(own_log).views[0].read().astype(int) - upright).mean() < 2
 
 
 def test_oversized_input_is_refused_before_it_is_read(own_log):

@@ -47,7 +47,8 @@ def scenes(path: Path) -> Scenes:
 
 
 def _read_scene(root: Path, folder: Path, options: ReadOptions) -> Log:
-    trajectory = _read_trajectory(folder / MARK)
+    warnings: list[str] = []
+    trajectory = Trajectory(_read_poses(folder / MARK), warnings)
     lidar_files = _pose_files(trajectory, folder / "sensors/lidar", (".feather",))
     sweeps = [_sweep(root, file) for file in lidar_files]
     axle_from_sensor = _read_mountings(folder / "calibration/egovehicle_SE3_sensor.feather")
@@ -67,20 +68,19 @@ def _read_scene(root: Path, folder: Path, options: ReadOptions) -> Log:
 
     ego_poses = [EgoPose(file.time_s, file.world_from_vehicle @ _AXLE_FROM_EGO) for file in frame_files]
     frames = group_into_frames(ego_poses, views, sweeps)
-    return Log(root=root, format="argoverse2", scene=folder.name, frames=frames, warnings=trajectory.warnings)
+    return Log(root=root, format="argoverse2", scene=folder.name, frames=frames, warnings=warnings)
 
 
-def _read_trajectory(path: Path) -> Trajectory:
+def _read_poses(path: Path) -> PoseTable:
     columns = read_feather(path, ["timestamp_ns", *_POSITION, *_WXYZ])
     times_s = columns["timestamp_ns"] / _NS_PER_S
-    table = PoseTable(
+    return PoseTable(
         path=path,
         line_numbers=np.arange(len(times_s)) + 1,
         times_s=times_s,
         positions=_stack(columns, _POSITION),
         wxyz=_stack(columns, _WXYZ),
     )
-    return Trajectory(table)
 
 
 def _read_mountings(path: Path) -> dict[str, np.ndarray]:

@@ -41,12 +41,17 @@ class Calibration:
             name, _, text = line.partition(":")
             self._text_by_name[name.strip().lower()] = text
 
+    def has(self, name: str) -> bool:
+        return name.lower() in self._text_by_name
+
     def matrix(self, name: str, rows: int, columns: int) -> np.ndarray:
         """[rows,columns]."""
-        text = self._text_by_name.get(name.lower())
-        if text is None:
+        if not self.has(name):
             raise RoadError(f"{self._path}: has no line for {name}.")
-        return parse_numbers(text, rows * columns, f"{self._path}, {name}").reshape(rows, columns)
+        numbers = parse_numbers(self._text_by_name[name.lower()], rows * columns, f"{self._path}, {name}")
+        if not np.isfinite(numbers).all():
+            raise RoadError(f"{self._path}: {name} holds NaN or infinity, where a number is needed.")
+        return numbers.reshape(rows, columns)
 
     def camera(self, name: str) -> RectifiedCamera:
         """From a line that holds a [3,4] projection matrix."""
@@ -69,10 +74,13 @@ class FrameTable:
     def read(cls, path: Path) -> "FrameTable":
         return cls(path, read_text(path).splitlines())
 
-    def get(self, number: int, parse: Callable[[str, str], Value]) -> Value | None:
-        """A frame's row, or None if it has none. `parse` takes the row's text, and where it stands for its errors."""
+    def get(self, number: int, parse: Callable[[str, str], Value]) -> Value:
+        """A frame's row. `parse` takes its text, and where it stands. A `RoadError` should cost only that frame."""
         text = self.lines[number].strip() if number < len(self.lines) else ""
-        return parse(text, f"{self.path}, line {number + 1}") if text else None
+        where = f"{self.path}, line {number + 1}"
+        if not text:
+            raise RoadError(f"{where}: is missing or blank.")
+        return parse(text, where)
 
 
 def numbered_files(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[int, Path]:

@@ -54,16 +54,17 @@ def _read_scene(root: Path, folder: Path, _options: ReadOptions) -> Log:
     times = FrameTable.read(folder / "times.txt") if (folder / "times.txt").exists() else None
     cameras = _find_cameras(folder, calibration)
     scans = numbered_files(folder / "velodyne", (".bin",))
-    rectified_from_lidar = _whole_pose(calibration.matrix("Tr", 3, 4)) if scans else np.eye(4)
+    rectified_from_lidar = _lidar_mounting(folder, calibration) if scans else np.eye(4)
     frame_numbers = set(scans).union(*(camera.pictures for camera in cameras))
 
     frames = []
     warnings = []
     for number in sorted(frame_numbers):
-        first_from_rectified = poses.get(number, _parse_pose)
-        time_s = times.get(number, _parse_time) if times else number * _FRAME_PERIOD_S
-        if first_from_rectified is None or time_s is None:
-            warnings.append(f"{folder}: frame {number} has no row of pose or time, and is left out.")
+        try:
+            first_from_rectified = poses.get(number, _parse_pose)
+            time_s = times.get(number, _parse_time) if times else number * _FRAME_PERIOD_S
+        except RoadError as error:
+            warnings.append(f"{error} Frame {number} is left out.")
             continue
         world_from_rectified = _EGO_FROM_RECTIFIED @ first_from_rectified
         world_from_ego = world_from_rectified @ np.linalg.inv(_EGO_FROM_RECTIFIED)
@@ -82,6 +83,16 @@ def _find_poses(folder: Path) -> Path:
     if path is None:
         raise RoadError(f"{folder}: has no poses.txt, and {kitti_poses} has no {folder.name}.txt.")
     return path
+
+
+def _lidar_mounting(folder: Path, calibration: Calibration) -> np.ndarray:
+    """[4,4] `rectified_from_lidar`."""
+    if not calibration.has("Tr"):
+        raise RoadError(
+            f"{folder / MARK}: has no line for Tr, which places the LiDAR. The file that comes with KITTI's pictures "
+            "lacks it. Replace it with the one in data_odometry_calib.zip, the odometry set's calibration download."
+        )
+    return _whole_pose(calibration.matrix("Tr", 3, 4))
 
 
 def _find_cameras(folder: Path, calibration: Calibration) -> list[_CameraFiles]:

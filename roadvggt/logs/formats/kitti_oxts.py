@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,19 +11,9 @@ from scipy.spatial.transform import Rotation
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_text
 from roadvggt.core.poses import nudge, rigid
+from roadvggt.logs import earth
 from roadvggt.logs.files import parse_numbers
 from roadvggt.logs.formats.kitti import FrameTable, numbered_files
-
-if TYPE_CHECKING:
-    import pyproj
-
-_MAX_LATITUDE = 84
-"""Degrees. UTM ends here."""
-_MAX_LONGITUDE = 180
-_ZONE_DEGREES = 6
-_ZONES = 60
-_FIRST_NORTHERN_EPSG = 32601
-_FIRST_SOUTHERN_EPSG = 32701
 
 
 class _Record(NamedTuple):
@@ -52,7 +42,7 @@ class _Record(NamedTuple):
 
     def holds_position(self) -> bool:
         is_finite = bool(np.isfinite(self).all())
-        return is_finite and abs(self.latitude) <= _MAX_LATITUDE and abs(self.longitude) <= _MAX_LONGITUDE
+        return is_finite and abs(self.latitude) <= earth.MAX_LATITUDE and abs(self.longitude) <= earth.MAX_LONGITUDE
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,24 +72,30 @@ class Track(NamedTuple):
 
 def read_track(folder: Path, warnings: list[str]) -> Track:
     """From a drive's `oxts` folder. A record that cannot be used is left out, with a warning."""
-    import pyproj  # only georeferenced logs need it
-
     times = FrameTable.read(folder / "timestamps.txt")
-    fixes = {}
-    crs = None
+    records = {}
+    times_s = {}
     for number, path in numbered_files(folder / "data", (".txt",)).items():
         try:
             record = _Record(*parse_numbers(read_text(path), len(_Record._fields), str(path)))
-            time_s = times.get(number, parse_timestamp)
-            if time_s is None or not record.holds_position():
-                raise RoadError(f"{path}: holds no position, or has no timestamp.")
+            if not record.holds_position():
+                raise RoadError(f"{path}: holds no position.")
+            times_s[number] = times.get(number, parse_timestamp)
+            records[number] = record
         except RoadError as error:
             warnings.append(str(error))
-            continue
-        if crs is None:
-            crs = _utm_zone(record.latitude, record.longitude)
-            projection = pyproj.Proj(crs)
-        fixes[number] = _project_record(record, time_s, projection)
+
+    lon_lat = np.array([(record.longitude, record.latitude) for record in records.values()]).reshape(-1, 2)
+    start = earth.drive_start(np.array(list(times_s.values())), lon_lat)
+    if start is None:
+        return Track({}, None)
+    crs = earth.utm_zone(*start)
+    places = earth.convert(lon_lat, earth.WGS84, crs)
+    turns = earth.grid_from_compass(lon_lat, crs)
+    fixes = {
+        number: _fix(record, times_s[number], places[row], turns[row])
+        for row, (number, record) in enumerate(records.items())
+    }
     return Track(fixes, crs)
 
 
@@ -111,18 +107,10 @@ def parse_timestamp(text: str, where: str) -> float:
         raise RoadError(f"{where}: {text!r} is not a time such as 2011-09-26 13:10:51.168593664.") from None
 
 
-def _utm_zone(latitude: float, longitude: float) -> str:
-    first_code = _FIRST_NORTHERN_EPSG if latitude >= 0 else _FIRST_SOUTHERN_EPSG
-    zone_index = int((longitude + _MAX_LONGITUDE) // _ZONE_DEGREES) % _ZONES
-    return f"EPSG:{first_code + zone_index}"
-
-
-def _project_record(record: _Record, time_s: float, projection: "pyproj.Proj") -> Fix:
+def _fix(record: _Record, time_s: float, place: np.ndarray, grid_from_compass: Rotation) -> Fix:
+    """At a [2] place in a grid. The record's yaw is measured from true east, which is not the grid's."""
     compass_from_imu = Rotation.from_euler("xyz", [record.roll, record.pitch, record.yaw])
-    # Yaw is measured from true east, which is not the grid's east away from the zone's central meridian.
-    convergence = projection.get_factors(record.longitude, record.latitude).meridian_convergence
-    grid_from_compass = Rotation.from_euler("z", convergence, degrees=True)
-    east, north = projection(record.longitude, record.latitude)
+    east, north = place
     return Fix(
         time_s=time_s,
         world_from_imu=rigid((grid_from_compass * compass_from_imu).as_matrix(), (east, north, record.altitude)),

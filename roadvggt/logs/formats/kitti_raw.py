@@ -102,11 +102,13 @@ def _time_files(
     times = FrameTable.read(folder / "timestamps.txt")
     files = {}
     for number, path in paths.items():
-        time_s = times.get(number, parse_timestamp) if number in fixes else None
-        if time_s is None:
-            warnings.append(f"{path}: has no GPS record or timestamp, and is left out.")
-        else:
-            files[number] = _TimedFile(path, time_s, fixes[number])
+        if number not in fixes:
+            warnings.append(f"{path}: has no GPS record, and is left out.")
+            continue
+        try:
+            files[number] = _TimedFile(path, times.get(number, parse_timestamp), fixes[number])
+        except RoadError as error:
+            warnings.append(f"{error} {path.name} is left out.")
     return files
 
 

@@ -12,12 +12,18 @@ from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_text
 from roadvggt.core.poses import from_wxyz
 from roadvggt.logs.lens import COEFFICIENT_COUNTS, FISHEYE_COEFFICIENT_COUNT, Distortion
+from roadvggt.logs.log import RollingShutter
 from roadvggt.logs.trajectory import QUATERNION_TOLERANCE
 
 _Pixels = Annotated[int, msgspec.Meta(ge=1, le=20_000)]
 """A picture's side. Depth maps are resized to it, so a slip must not use up the memory."""
 _ColumnCount = Annotated[int, msgspec.Meta(ge=3, le=64)]
 """x, y and z, and whatever else the sensor records."""
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
+_Readout = Annotated[float, msgspec.Meta(ge=0, le=0.2)]
+"""Seconds. No sensor is slower, so a larger number is in milliseconds."""
+_READOUT_BEFORE_MIDDLE = {"first": 0.5, "middle": 0.0, "last": -0.5}
+"""The share of the readout from each line to the middle one."""
 
 
 class Mounting(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -27,6 +33,9 @@ class Mounting(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     wxyz: tuple[float, float, float, float]
 
     def __post_init__(self) -> None:
+        for name, value in msgspec.structs.asdict(self).items():
+            if isinstance(value, float | tuple) and not np.isfinite(value).all():
+                raise ValueError(f"{name} holds NaN or infinity, where a number is needed")
         if not abs(np.linalg.norm(self.wxyz) - 1) < QUATERNION_TOLERANCE:
             raise ValueError("wxyz is not a unit quaternion")
 
@@ -35,18 +44,28 @@ class Mounting(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         return from_wxyz(self.wxyz, self.position)
 
 
+class RigShutter(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A rolling shutter."""
+
+    readout_s: _Readout
+    direction: Literal["down", "up", "right", "left"] = "down"
+    stamped_line: Literal["first", "middle", "last"] = "middle"
+    """The line whose time a picture is named by."""
+
+
 class RigCamera(Mounting):
     """A camera's mounting, intrinsics and lens."""
 
     width: _Pixels
     height: _Pixels
-    fx: float
-    fy: float
+    fx: _Positive
+    fy: _Positive
     cx: float
     cy: float
     model: Literal["pinhole", "fisheye"] = "pinhole"
     distortion: tuple[float, ...] = ()
-    depth_unit_m: float = 0.001
+    depth_unit_m: _Positive = 0.001
+    shutter: RigShutter | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +87,16 @@ class RigCamera(Mounting):
             return Distortion(self.distortion or (0.0,) * FISHEYE_COEFFICIENT_COUNT, fisheye=True)
         return Distortion(self.distortion) if any(self.distortion) else None
 
+    def rolling_shutter(self) -> RollingShutter | None:
+        """None for a global one."""
+        if self.shutter is None or not self.shutter.readout_s:
+            return None
+        return RollingShutter(self.shutter.readout_s, self.shutter.direction)
+
+    def middle_line_delay_s(self) -> float:
+        """From the time in a picture's name to that of its middle line."""
+        return self.shutter.readout_s * _READOUT_BEFORE_MIDDLE[self.shutter.stamped_line] if self.shutter else 0.0
+
 
 class RigLidar(Mounting):
     """A LiDAR's mounting, and how many float32 numbers its `.bin` files hold for each point."""
@@ -80,11 +109,16 @@ class Rig(msgspec.Struct, forbid_unknown_fields=True):
 
     cameras: dict[str, RigCamera]
     lidars: dict[str, RigLidar] = {}
-    crs: str | None = None
+    crs: str | int | None = None
+    """A number is an EPSG code."""
+
+    def crs_name(self) -> str | None:
+        name = str(self.crs or "").strip()
+        return f"EPSG:{name}" if name.isdecimal() else name or None
 
     def __post_init__(self) -> None:
-        if self.crs is not None:
-            _check_crs(self.crs)
+        if name := self.crs_name():
+            _check_crs(name)
 
 
 def read_rig(path: Path) -> Rig:
@@ -105,8 +139,8 @@ def _check_crs(name: str) -> None:
         crs = pyproj.CRS(name)
     except pyproj.exceptions.CRSError:
         raise ValueError(f'{name!r} is not a coordinate system such as "EPSG:32632"') from None
-    if not crs.is_projected or crs.axis_info[0].unit_name != "metre":
-        raise ValueError(f"{name} is not a projected coordinate system in metres")
+    if not (crs.is_projected or crs.is_geographic or crs.is_geocentric):
+        raise ValueError(f"{name} does not give places on the Earth. Leave `crs` out for a frame of your own")
 
 
 def _with_lower_case_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
