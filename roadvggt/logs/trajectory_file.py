@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,8 @@ _QUATERNION = slice(4, None)
 """Of `COLUMNS`."""
 _GROUPED_DIGITS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[.,'\s\N{RIGHT SINGLE QUOTATION MARK}]\d{3})+")
 """A whole number with thousands marks."""
+_ACCOUNTANTS_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
+"""(1.5) or 1.5-."""
 
 
 class TrajectoryFile(NamedTuple):
@@ -58,7 +61,7 @@ _TUM_LAYOUT = _Layout(
 
 def read_trajectory_file(path: Path) -> TrajectoryFile:
     """A `.csv` file has a header. One of any other ending is a TUM file, unless it has a header that is no comment."""
-    lines = read_text(path).splitlines()
+    lines = unicodedata.normalize("NFKC", read_text(path)).splitlines()  # wide digits and spaces become plain ones
     is_csv = path.suffix.lower() == ".csv"
     layout = _find_layout(lines if is_csv else ["" if line.startswith("#") else line for line in lines])
     if layout is None and is_csv:
@@ -85,8 +88,11 @@ def _parse_rows(path: Path, lines: list[str], layout: _Layout) -> TrajectoryFile
     line_numbers = sorted([*cells_by_line, *faults])
     rows = np.full((len(line_numbers), len(COLUMNS)), np.nan)
     for row, number in zip(rows, line_numbers, strict=True):
+        if number in faults:
+            continue
         try:
-            row[:] = [_parse_number(cell, decimal_mark) for cell in cells_by_line.get(number, [""])]
+            cells = zip(COLUMNS, cells_by_line[number], strict=True)
+            row[:] = [_parse_number(column, cell, decimal_mark) for column, cell in cells]
         except ValueError as error:
             faults[number] = str(error)
 
@@ -129,7 +135,7 @@ def _split_cells(line: str, delimiter: str) -> list[str]:
 
 
 def _is_blank_or_comment(cells: list[str]) -> bool:
-    if not any(cells):
+    if not any(cells) or cells[0].startswith("```"):  # the fence around text that was pasted from Markdown
         return True
     return cells[0].startswith("#") and not cells[0].endswith(_SPREADSHEET_ERROR_ENDINGS)
 
@@ -146,14 +152,16 @@ def _decimal_mark(rows: list[list[str]]) -> str | None:
     return marks[0] if len(marks) == 1 else None
 
 
-def _parse_number(cell: str, decimal_mark: str | None) -> float:
-    """A blank cell is NaN."""
+def _parse_number(column: str, cell: str, decimal_mark: str | None) -> float:
     plain = cell.replace("\N{MINUS SIGN}", "-").removeprefix("'")  # a spreadsheet's mark for text
+    plain = _ACCOUNTANTS_NEGATIVE.sub(r"-\1\2", plain)
     if decimal_mark:
         whole, mark, fraction = plain.partition(decimal_mark)
         if _GROUPED_DIGITS.fullmatch(whole):
             plain = re.sub(r"[^\d+-]", "", whole) + mark + fraction
     try:
-        return float(plain.replace(",", ".") or "nan")
+        return float(plain.replace(",", "."))
     except ValueError:
-        raise ValueError(f"{cell!r} is not a plain number") from None
+        raise ValueError(
+            f"{column} is {cell!r}, which is not a plain number" if cell else f"{column} is blank"
+        ) from None

@@ -17,8 +17,7 @@ _OTHER_NAMES = {
 _TICKS_IN_A_SECOND = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1.0),
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e3),
-    **dict.fromkeys(("us", "usec", "microsecond", "microseconds"), 1e6),
-    **dict.fromkeys(("\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 1e6),
+    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "usec", "microsecond", "microseconds"), 1e6),
     **dict.fromkeys(("ns", "nsec", "nanosecond", "nanoseconds"), 1e9),
 }
 _METRES_IN_A_UNIT = {

@@ -1,5 +1,7 @@
 """The plain folder, however its files were saved, and its messages for mistakes in them."""
 
+import re
+
 import numpy as np
 import pytest
 import trimesh
@@ -59,6 +61,10 @@ def with_quoted_columns_reversed(text):
     return "\n".join(",".join(f'"{cell}"' for cell in row) for row in rows)
 
 
+def with_a_fence_wide_digits_and_bracketed_negatives(text):
+    return "```csv\n" + re.sub(r"-([\d.]+)", r"(\1)", text).replace("5", "\N{FULLWIDTH DIGIT FIVE}") + "```"
+
+
 def with_rows_reversed(text):
     header, *rows = text.split()
     return "\n".join([header, *reversed(rows)])
@@ -72,6 +78,7 @@ def with_rows_reversed(text):
         with_tabs_and_capitals,
         with_a_title_blank_rows_and_spaces,
         with_quoted_columns_reversed,
+        with_a_fence_wide_digits_and_bracketed_negatives,
         with_rows_reversed,
     ],
 )
@@ -118,9 +125,10 @@ def test_the_quaternions_tell_a_thousands_mark_from_a_decimal_one(row, tmp_path)
     [
         (lambda line: line.replace(".", ","), "has 16 cells"),
         (lambda line: line[:20], "has 3 cells"),
-        (lambda line: line + " m", " m' is not a plain number"),
+        (lambda line: line + " m", " m', which is not a plain number"),
         (lambda line: "#VALUE!" + line[line.index(",") :], "'#VALUE!'"),
-        (with_x("n/a"), "'n/a' is not a plain number"),
+        (with_x("n/a"), "x is 'n/a'"),
+        (with_x(""), "x is blank"),
         (with_x("nan"), "is not a pose"),
         (with_x("1000000"), "too far"),
     ],
@@ -180,7 +188,7 @@ def test_each_thing_that_the_rig_has_no_use_for_is_named_once(own_log):
 
 @pytest.mark.parametrize(("line", "delay_s"), [("first", 0.02), ("middle", 0), ("last", -0.02)])
 def test_a_rolling_shutters_view_is_that_of_its_middle_line(line, delay_s, tmp_path):
-    shutter = {"readout_s": 0.04, "direction": "left", "stamped_line": line}
+    shutter = {"readout_s": 0.04, "Direction": "Left ", "stamped_line": line}
     log = open_log(write_folder(tmp_path, drive_at(np.arange(0, 3, 0.1)), picture_times=[1, 2], shutter=shutter))
     assert_drives(log, drive_at([1 + delay_s, 2 + delay_s]))
     assert [view.time_s for view in log.views] == [1 + delay_s, 2 + delay_s]
@@ -193,7 +201,7 @@ def test_a_rolling_shutters_view_is_that_of_its_middle_line(line, delay_s, tmp_p
         ('"fx"', '"focal"', "unknown field `focal`"),
         ("null", '"EPSG:4326"', "should be degrees, but change too fast"),
         ("null", '"EPSG:5773"', "does not give places on the Earth"),
-        ('"fx"', '"depth_unit_m": NaN, "fx"', r"cameras\[.*\]\.depth_unit_m"),
+        ('"fx"', '"depth_unit_m": NaN, "fx"', "'front' of cameras.*depth_unit_m"),
         ('"fx"', '"distortion": [0, NaN, 0, 0], "fx"', "distortion holds NaN"),
         ('"fx"', '"shutter": {"readout_s": 30}, "fx"', "readout_s"),
         ("}\n", "\n", r"rig\.json, line \d+"),

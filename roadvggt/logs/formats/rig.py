@@ -22,6 +22,8 @@ _ColumnCount = Annotated[int, msgspec.Meta(ge=3, le=64)]
 _Positive = Annotated[float, msgspec.Meta(gt=0)]
 _Readout = Annotated[float, msgspec.Meta(ge=0, le=0.2)]
 """Seconds. No sensor is slower, so a larger number is in milliseconds."""
+_CHOICES = {"model", "direction", "stamped_line"}
+"""The fields that hold one of a few words."""
 _READOUT_BEFORE_MIDDLE = {"first": 0.5, "middle": 0.0, "last": -0.5}
 """The share of the readout from each line to the middle one."""
 
@@ -124,12 +126,24 @@ class Rig(msgspec.Struct, forbid_unknown_fields=True):
 def read_rig(path: Path) -> Rig:
     try:
         content = json.loads(read_text(path), object_pairs_hook=_with_lower_case_fields)
+        _check_each_sensor(content)
         return msgspec.convert(content, Rig, strict=False)
     except json.JSONDecodeError as error:
-        advice = "JSON takes decimal points, straight double quotes, and no comma before a closing bracket"
+        advice = "JSON takes decimal points, straight double quotes, no comments, and no comma before a closing bracket"
         raise RoadError(f"{path}, line {error.lineno}: {error.msg}. {advice}.") from error
     except (ValueError, RecursionError) as error:
         raise RoadError(f"{path}: {error}.") from error
+
+
+def _check_each_sensor(content: Any) -> None:
+    """So that an error names its sensor, which msgspec's own do not."""
+    for kind, shape in (("cameras", RigCamera), ("lidars", RigLidar)):
+        sensors = content.get(kind) if isinstance(content, dict) else None
+        for name, fields in sensors.items() if isinstance(sensors, dict) else ():
+            try:
+                msgspec.convert(fields, shape, strict=False)
+            except msgspec.ValidationError as error:
+                raise ValueError(f"in {name!r} of {kind}: {error}") from error
 
 
 def _check_crs(name: str) -> None:
@@ -144,11 +158,17 @@ def _check_crs(name: str) -> None:
 
 
 def _with_lower_case_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A JSON object whose fields may be in any letter case. Sensors keep their names, which are also folders' names."""
+    """A JSON object whose fields and choices may be in any letter case, and whose nulls count as left out.
+
+    Sensors keep their names, which are also folders' names.
+    """
     content = {}
     for name, value in pairs:
         is_sensor = isinstance(value, dict) and "position" in value
         content[name if is_sensor else name.strip().lower()] = value
     if len(content) < len(pairs):
         raise ValueError(f"a name stands twice among {', '.join(name for name, _ in pairs)}")
-    return content
+    for name in _CHOICES & set(content):
+        if isinstance(content[name], str):
+            content[name] = content[name].strip().lower()
+    return {name: value for name, value in content.items() if value is not None}
