@@ -4,6 +4,7 @@ import numpy as np
 import viser
 from viser.transforms import SO3
 
+from roadvggt.core.agreement import Verdict
 from roadvggt.maps.road import RoadMap
 
 Rgb = tuple[int, int, int]
@@ -14,8 +15,9 @@ _CROSS_M = 0.12
 """From the middle of a cross to its ends, along each axis."""
 _CROSS_STROKES = np.array([[(1, 1, 0), (-1, -1, 0)], [(1, -1, 0), (-1, 1, 0)]])
 """[2,2,3] the ends of a cross's two diagonals."""
-_PATH_COLOR = (70, 170, 255)
-_PATH_PX = 1.5
+VERDICT_COLORS: dict[Verdict, Rgb] = {"good": (70, 170, 255), "wrong": (255, 80, 60), "not measured": (190, 190, 190)}
+"""Of the path. Blue and red stay apart for those who cannot tell green from red."""
+_PATH_PX = 2.5
 _CAMERA_COLOR = (255, 190, 60)
 _FRUSTUM_M = 0.35
 """Small, so that the cameras of one car can be told apart."""
@@ -53,8 +55,12 @@ class DriveMarkers:
         """The node that hides or removes them all."""
 
     def draw_path(self, road: RoadMap) -> None:
+        """Each step has the colour of the verdict on the frame that it starts from."""
         positions = road.local_trajectory()[:, :3, 3]
-        draw_lines(self._scene, "/drive/path", [positions], _PATH_COLOR, _PATH_PX)
+        verdicts = road.agreement.verdicts(len(positions))
+        for verdict, color in VERDICT_COLORS.items():
+            steps = [positions[frame : frame + 2] for frame, its in enumerate(verdicts) if its == verdict]
+            draw_lines(self._scene, f"/drive/path/{verdict}", steps, color, _PATH_PX)
 
     def draw_cameras(self, road: RoadMap, frame: int | None) -> None:
         """Show the cameras of this frame, or none."""

@@ -62,3 +62,4 @@ class Reconstruct(LogOptions):
         if set_aside:
             print(f"{self.out / set_aside.into}: the other drive's map and annotations.")
         print(f"{self.out}: {road.surface.size:,} Gaussians from {len(road.survey.pictures):,} pictures.")
+        print(road.agreement.describe())

@@ -67,14 +67,16 @@ class _ViewMetrics(NamedTuple):
 class WithheldScorer:
     """Scores any surface made from a solved drive, always on the same withheld views."""
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, test_frames: frozenset[int]) -> None:
+        """`test_frames` are those withheld for scoring. The solution also withholds any that were found wrong."""
         drive = solution.drive
         self._solution = solution
+        self._test_frames = test_frames
         self._device = drive.runtime.device
         self._lpips = Lpips().to(self._device)
         self._rasterizer = Rasterizer(drive.runtime)
         self._rasterizer.probe.join()  # so that every view is timed on the same device
-        withheld = [number for number, view in enumerate(solution.views.used) if view.frame_index in drive.withheld]
+        withheld = [number for number, view in enumerate(solution.views.used) if view.frame_index in test_frames]
         # At random, because every n-th view could be the same camera's each time.
         self._numbers = sorted(np.random.default_rng(0).permutation(withheld)[:_MAX_VIEWS].tolist())
 
@@ -136,7 +138,7 @@ class WithheldScorer:
         """Of the elevation raster against the withheld ground returns, less their median offset. None without any."""
         drive = self._solution.drive
         errors_by_frame = []
-        for frame_index in drive.withheld:
+        for frame_index in self._test_frames:
             in_ego = drive.lidar.of_frame(frame_index).ground
             is_near = np.linalg.norm(in_ego, axis=1) < REACH_M
             points = transform(self._solution.geometry.frames[frame_index].world_from_ego, in_ego[is_near])

@@ -133,7 +133,7 @@ def evaluate(
         predicted = predict_gaussians(solution, scratch.path).dense
         predict_s = time.perf_counter() - started
 
-        scorer = WithheldScorer(solution)
+        scorer = WithheldScorer(solution, withheld)
         results = {}
         for variant in runtime.track("Scoring", variants):
             dense = _predict_in_3d(solution, scratch_3d.path) if variant.is_3d else predicted

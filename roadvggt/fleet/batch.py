@@ -74,7 +74,7 @@ class Job:
         try:
             log = open_log(self.log, self.scene, sweeps=self.sweeps, cache=runtime.cache)
             if self._is_done(log, runtime):
-                return self.outcome("already done")
+                return self.outcome("already done", read_manifest(self.folder).agreement.describe())
             check_destination(self.folder, identify_drive(log), self.overwrite)
             with runtime.cache.scratch() as dense:  # a data set's dense Gaussians would fill any disk
                 road = predict(log, self.prediction, runtime, into=dense.path).fuse(self.fusion)
@@ -82,7 +82,7 @@ class Job:
         except RoadError as error:
             return self.outcome("failed", str(error))
         elapsed_s = time.perf_counter() - started
-        return self.outcome("done", f"{road.surface.size:,} Gaussians in {elapsed_s:.0f} s")
+        return self.outcome("done", f"{road.surface.size:,} Gaussians in {elapsed_s:.0f} s. {road.agreement.describe()}")
 
     def _is_done(self, log: Log, runtime: Runtime) -> bool:
         """Whether the folder has a whole map, made with these settings from the log as it is now."""

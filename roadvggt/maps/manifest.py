@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from roadvggt.core.agreement import Agreement
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_json
 from roadvggt.core.settings import FusionSettings, PredictionSettings
@@ -48,6 +49,8 @@ class Manifest(msgspec.Struct):
     timings: dict[str, float]
     """Seconds, by stage."""
     warnings: list[str]
+    agreement: Agreement = msgspec.field(default_factory=Agreement)
+    """A map that was saved without one counts as not measured."""
 
 
 def read_manifest(folder: Path) -> Manifest:

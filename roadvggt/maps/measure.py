@@ -9,10 +9,17 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from roadvggt.core.agreement import ON_ASSUMED_HEIGHTS
 from roadvggt.core.classes import CARRIAGEWAY, MARKING, NAMES, NONE
 from roadvggt.core.errors import RoadError
+from roadvggt.core.settings import Deck
+from roadvggt.fusion.surface import Surface
+from roadvggt.maps.measured_ground import MeasuredGround
 from roadvggt.maps.rasters import Rasters
 from roadvggt.runtime.destinations import MAKER, export_file
+
+ASSUMED_SHARE = "assumed_heights_percent"
+"""The figure that a measurement has if any of it lies on ground with no return near."""
 
 _STEP_M = 0.025
 """Between a section's samples: half of the usual cell."""
@@ -26,6 +33,14 @@ _ROAD_BAND_M = (-0.4, -0.15)
 """Outwards from the carriageway's edge, where the road's height is read: clear of the kerb's blurred face."""
 _VERGE_BAND_M = (0.2, 0.5)
 """Likewise for the ground beyond the kerb."""
+
+
+class MapRasters(Rasters):
+    """A map's rasters, which also know where its heights were measured."""
+
+    def __init__(self, surface: Surface, deck: Deck, measured_ground: MeasuredGround) -> None:
+        super().__init__(surface, deck)
+        self.measured_ground = measured_ground
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,15 +115,24 @@ def cross_section(rasters: Rasters, start: np.ndarray, end: np.ndarray) -> Secti
     )
 
 
-def measure(rasters: Rasters, points: np.ndarray) -> dict[str, float]:
-    """Length along [N,3] points; with two, their cross-section's figures; with more, the area that they enclose."""
+def measure(rasters: MapRasters, points: np.ndarray) -> dict[str, float]:
+    """Length along [N,3] points; with two, their cross-section's figures; with more, the area that they enclose.
+
+    `ASSUMED_SHARE` is how many of the points, or of the section's samples, lie on assumed heights, if any do.
+    """
     points = np.asarray(points, float)
     segments_m = np.linalg.norm(np.diff(points, axis=0), axis=1)
     figures = {"length_m": float(segments_m.sum())}
+    on_ground = rasters.on_ground(points[:, :2])
     if len(points) > 2:
         figures["area_m2"] = shapely.make_valid(shapely.Polygon(points)).area
     elif len(points) == 2:
-        figures |= _section_figures(cross_section(rasters, *points))
+        section = cross_section(rasters, *points)
+        figures |= _section_figures(section)
+        on_ground = np.r_[on_ground, section.points[section.labels != NONE]]
+    is_assumed = rasters.measured_ground.is_assumed(on_ground)
+    if is_assumed.any():
+        figures[ASSUMED_SHARE] = 100 * float(is_assumed.mean())
     return figures
 
 
@@ -130,7 +154,7 @@ _POSITION_DECIMALS = 3
 """Millimetres, to which a map keeps its heights."""
 
 
-def write_csv(path: Path, rasters: Rasters, measurements: list[tuple[str, np.ndarray]]) -> None:
+def write_csv(path: Path, rasters: MapRasters, measurements: list[tuple[str, np.ndarray]]) -> None:
     """Save measurements, each a name and [N,3] points, for a spreadsheet."""
     text = io.StringIO()
     writer = csv.DictWriter(text, _CSV_COLUMNS)
@@ -142,10 +166,12 @@ def write_csv(path: Path, rasters: Rasters, measurements: list[tuple[str, np.nda
         draft.write_bytes(text.getvalue().encode("utf-8-sig"))  # Excel knows UTF-8 only by its byte order mark
 
 
-def _csv_rows(rasters: Rasters, points: np.ndarray) -> Iterator[dict[str, object]]:
+def _csv_rows(rasters: MapRasters, points: np.ndarray) -> Iterator[dict[str, object]]:
     """A row for each figure of a measurement, each of its [N,3] points, and each seen sample of its section."""
-    for quantity, value in measure(rasters, points).items():
-        yield {"quantity": quantity, "value": round(value, _FIGURE_DECIMALS), "source": MAKER}
+    figures = measure(rasters, points)
+    source = f"{MAKER}, {ON_ASSUMED_HEIGHTS}" if ASSUMED_SHARE in figures else MAKER
+    for quantity, value in figures.items():
+        yield {"quantity": quantity, "value": round(value, _FIGURE_DECIMALS), "source": source}
     for number, point in enumerate(points, 1):
         yield {"quantity": "point", "value": number, **_position_columns(point)}
     if len(points) != 2:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roadvggt.core.agreement import Agreement
 from roadvggt.core.camera import Camera
 from roadvggt.core.errors import RoadError
 from roadvggt.core.files import read_json
@@ -23,6 +24,7 @@ from roadvggt.maps.destination import check_destination, read_identity
 from roadvggt.maps.files import GAUSSIANS, IDENTITY, MANIFEST, POSES, RASTER_FOLDER, TRAJECTORY
 from roadvggt.maps.identity import DriveIdentity
 from roadvggt.maps.manifest import FORMAT_VERSION, Manifest, Settings, Source, read_manifest
+from roadvggt.maps.measured_ground import MeasuredGround
 from roadvggt.maps.packing import read_surface, write_surface
 from roadvggt.maps.survey import SensorPose, Survey, TrajectoryRow
 from roadvggt.runtime.atomic import BeforePublishing, read_consistently, write_atomically
@@ -62,6 +64,15 @@ class RoadMap:
     @property
     def warnings(self) -> list[str]:
         return self.survey.warnings
+
+    @property
+    def agreement(self) -> Agreement:
+        """How well its views agree with one another and with the LiDAR, stretch by stretch."""
+        return self.survey.agreement
+
+    @cached_property
+    def measured_ground(self) -> MeasuredGround:
+        return MeasuredGround(self.survey)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -141,6 +152,7 @@ class RoadMap:
             counts=self.counts,
             timings=self.survey.timings,
             warnings=self.survey.warnings,
+            agreement=self.agreement,
         )
 
 
@@ -176,4 +188,5 @@ def _read_survey(folder: Path, manifest: Manifest) -> Survey:
         models=manifest.models,
         warnings=manifest.warnings,
         timings=manifest.timings,
+        agreement=manifest.agreement,
     )

@@ -4,9 +4,17 @@ from typing import Annotated
 
 import msgspec
 
+from roadvggt.core.agreement import Agreement
+
 _Four = msgspec.Meta(min_length=4, max_length=4)
 Matrix = Annotated[list[Annotated[list[float], _Four]], _Four]
 """A [4,4] pose."""
+
+RETURN_CELLS = 52
+"""Along each side of the raster that says where a frame's returns met the ground."""
+_RETURN_BYTES = RETURN_CELLS**2 // 8
+ReturnCells = Annotated[bytes, msgspec.Meta(min_length=_RETURN_BYTES, max_length=_RETURN_BYTES)]
+"""That raster, as `measured_ground` packs it."""
 
 
 class SensorPose(msgspec.Struct, omit_defaults=True):
@@ -23,6 +31,8 @@ class SensorPose(msgspec.Struct, omit_defaults=True):
     """[3,3]."""
     size: tuple[int, int] | None = None
     """Width and height in pixels."""
+    return_cells: ReturnCells | None = None
+    """Of a sweep: where its frame's returns met the ground."""
 
 
 class TrajectoryRow(msgspec.Struct):
@@ -44,8 +54,14 @@ class Survey(msgspec.Struct, kw_only=True):
     warnings: list[str]
     timings: dict[str, float]
     """Seconds, by stage."""
+    agreement: Agreement = msgspec.field(default_factory=Agreement)
+
+    def without_left_out(self) -> "Survey":
+        """With only the pictures and sweeps that are in the map. The trajectory stays whole."""
+        left_out = self.agreement.left_out_frames
+        return msgspec.structs.replace(self, poses=[pose for pose in self.poses if pose.frame not in left_out])
 
     @property
     def pictures(self) -> list[SensorPose]:
-        """The poses of the pictures alone, in the order of the dense Gaussians' view numbers."""
+        """The poses of the pictures alone. A prediction's are in the order of its dense Gaussians' view numbers."""
         return [pose for pose in self.poses if pose.camera is not None]

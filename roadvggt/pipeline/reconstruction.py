@@ -68,7 +68,7 @@ class Reconstruction:
         report = Report()
         with report.timing("fuse"):
             surface = fuse_surface(dense, settings, runtime, weighted_vote=self.settings.uses("vote"), tick=tick)
-        survey = self.prediction.survey
+        survey = self.prediction.survey.without_left_out()
         return RoadMap(
             surface=surface,
             survey=msgspec.structs.replace(survey, timings=survey.timings | report.timings),

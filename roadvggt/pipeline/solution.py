@@ -1,11 +1,21 @@
 """A drive with all that the stages have solved for it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from roadvggt.core.agreement import Agreement
 from roadvggt.pipeline.drive import Appearance, Atlases, Drive, Geometry
 from roadvggt.pipeline.views import ViewStore
+
+
+class Inspection(NamedTuple):
+    """What says how far a drive's map can be trusted."""
+
+    agreement: Agreement
+    return_cells: list[bytes]
+    """For each frame, where its returns met the ground."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +27,7 @@ class Solution:
     geometry: Geometry
     appearance: Appearance | None = None
     atlases: Atlases | None = None
+    inspection: Inspection | None = None
 
     def pose(self, number: int) -> np.ndarray:
         """[4,4] a view's refined world_from_camera."""

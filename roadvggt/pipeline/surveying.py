@@ -1,5 +1,6 @@
 """What a solved drive leaves in its map beside the Gaussians."""
 
+from roadvggt.core.agreement import Agreement
 from roadvggt.core.poses import world_from_local
 from roadvggt.logs.log import Frame
 from roadvggt.maps.survey import SensorPose, Survey
@@ -19,6 +20,7 @@ def survey_drive(solution: Solution) -> Survey:
         models=drive.models.names(),
         warnings=[*drive.log.warnings, *sorted(map(str, report.findings))],  # threads find them in any order
         timings=dict(report.timings),
+        agreement=solution.inspection.agreement if solution.inspection else Agreement(),
     )
 
 
@@ -40,7 +42,11 @@ def _sensor_poses(solution: Solution, frames: list[Frame]) -> list[SensorPose]:
         ]
         poses += [
             SensorPose(
-                file=sweep.id, world_from_sensor=sweep.world_from_lidar.tolist(), frame=index, time_s=sweep.time_s
+                file=sweep.id,
+                world_from_sensor=sweep.world_from_lidar.tolist(),
+                frame=index,
+                time_s=sweep.time_s,
+                return_cells=solution.inspection.return_cells[index] if solution.inspection else None,
             )
             for sweep in frame.sweeps
             if sweep.id not in solution.drive.lidar.broken_sweeps

@@ -10,7 +10,7 @@ from roadvggt.logs.log import Log
 from roadvggt.maps.destination import check_destination, read_identity
 from roadvggt.maps.files import ANNOTATIONS, HISTORY, MANIFEST
 from roadvggt.maps.identity import DriveIdentity
-from roadvggt.maps.rasters import Rasters
+from roadvggt.maps.measure import MapRasters
 from roadvggt.maps.road import RoadMap, open_map
 from roadvggt.pipeline.identify import source_log
 from roadvggt.pipeline.source_photos import SourcePhotos
@@ -29,10 +29,10 @@ from roadvggt.vectors.transfer import copy_files, merge_into
 class _Derived:
     """What has been worked out from one road, each when it was first asked for. It all goes when that road does."""
 
-    rasters: Rasters | None = None
+    rasters: MapRasters | None = None
     corrections: list[Feature] = field(default_factory=list)
     """Those that `rasters` has had applied."""
-    proposed_from: Rasters | None = None
+    proposed_from: MapRasters | None = None
     """The rasters whose proposals the annotations hold."""
     sources: SourcePhotos | None = None
     disputed_spots: np.ndarray | None = None
@@ -118,13 +118,13 @@ class Workspace:
             raise RoadError(f"{self.folder}: has been moved, or now holds the map of another drive. Nothing was saved.")
 
     @property
-    def rasters(self) -> Rasters:
+    def rasters(self) -> MapRasters:
         """With the class corrections applied. Its `surface` has them too."""
         corrections = self.stored.corrections()
         derived = self._derived
         if derived.rasters is None or derived.corrections != corrections:
             surface = apply_corrections(self.road.surface, corrections)
-            derived.rasters = Rasters(surface, self.road.fusion_settings.deck)
+            derived.rasters = MapRasters(surface, self.road.fusion_settings.deck, self.road.measured_ground)
             derived.corrections = corrections
         return derived.rasters
 

@@ -10,6 +10,7 @@ from roadvggt.maps.viewpoints import Viewpoint
 from roadvggt_view.actions import at_once
 from roadvggt_view.drawing import DriveMarkers
 from roadvggt_view.navigation import move_camera, set_map_controls
+from roadvggt_view.panels.agreement import add_agreement
 from roadvggt_view.snapshot import Snapshot
 from roadvggt_view.state import State
 
@@ -35,6 +36,7 @@ class DrivePanel:
             "Frame", min=0, max=1, step=1, initial_value=0, hint="Moves the cameras, and any view but Top."
         )
         self._shows_markers = gui.add_checkbox("Path and cameras", True)
+        add_agreement(gui, state)
 
         self._mode_buttons.on_click(self._on_mode)
         self._frame.on_update(self._on_frame)

@@ -67,9 +67,11 @@ class InspectTool:
         with self._session.workspace.working() as work:
             local_points = work.road.to_local([point])
             class_name = NAMES[work.rasters.labels.at(local_points)[0]]
+            (is_assumed,) = work.road.measured_ground.is_assumed(np.array([point]))
         self._session.draw("inspected", crosses(local_points), HIGHLIGHT_RGB)
         x, y, z = point
-        facts = text.table([("x", f"{x:.3f} m"), ("y", f"{y:.3f} m"), ("Height", f"{z:.3f} m"), ("Class", class_name)])
+        height = f"{z:.3f} m {text.ASSUMED}" if is_assumed else f"{z:.3f} m"
+        facts = text.table([("x", f"{x:.3f} m"), ("y", f"{y:.3f} m"), ("Height", height), ("Class", class_name)])
         if self._state.now.log is None:
             self._facts.content = text.box(facts, text.line("Source photos need this map's log.", text.WARNING))
             return

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from roadvggt.core.agreement import ON_ASSUMED_HEIGHTS
 from roadvggt.core.classes import NONE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.settings import FusionSettings
-from roadvggt.maps.measure import cross_section, measure, write_csv
+from roadvggt.maps.measure import ASSUMED_SHARE, cross_section, measure, write_csv
 from roadvggt.vectors.feature import as_points
 from roadvggt_view.drawing import crosses
 from roadvggt_view.file_names import unused_path
@@ -80,8 +81,7 @@ class MeasureTool:
         self._session.draw("measured", [local_points, *crosses(local_points)], _COLOR)
 
         figures = measure(rasters, points) if len(points) > 1 else {}
-        rows = [(name.replace("_", " "), f"{value:.3f}") for name, value in figures.items()]
-        self._figures.content = text.box(text.table(rows)) if rows else text.message(_HINT)
+        self._figures.content = _figures_html(figures) if figures else text.message(_HINT)
 
         has_section = len(points) == 2
         if has_section:
@@ -122,3 +122,14 @@ class MeasureTool:
             write_csv(path, rasters, named_points)
 
         self._file.write("Save CSV", typed, write, kind="measurements", unused=self._unused_path())
+
+
+def _figures_html(figures: dict[str, float]) -> str:
+    """A table of what `measure` gave, with a mark beside each number if any rests on assumed heights."""
+    rows = [(name.replace("_", " "), f"{value:.3f}") for name, value in figures.items() if name != ASSUMED_SHARE]
+    if ASSUMED_SHARE not in figures:
+        return text.box(text.table(rows))
+    marked_rows = [(name, f"{value} {text.ASSUMED}") for name, value in rows]
+    share = math.ceil(figures[ASSUMED_SHARE])
+    reason = f"{share}% of this lies {ON_ASSUMED_HEIGHTS}: no LiDAR return is near."
+    return text.box(text.table(marked_rows), text.line(reason, text.WARNING))

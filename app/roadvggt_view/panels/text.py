@@ -5,6 +5,8 @@ from html import escape
 
 ERROR = "#ff8787"
 WARNING = "#ffd43b"
+ASSUMED = "(assumed)"
+"""Stands after a number that rests on heights which nothing measured."""
 
 
 def box(*parts_html: str) -> str:
