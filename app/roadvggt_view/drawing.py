@@ -15,7 +15,7 @@ _CROSS_M = 0.12
 """From the middle of a cross to its ends, along each axis."""
 _CROSS_STROKES = np.array([[(1, 1, 0), (-1, -1, 0)], [(1, -1, 0), (-1, 1, 0)]])
 """[2,2,3] the ends of a cross's two diagonals."""
-VERDICT_COLORS: dict[Verdict, Rgb] = {"good": (70, 170, 255), "wrong": (255, 80, 60), "not measured": (190, 190, 190)}
+VERDICT_COLORS: dict[Verdict, Rgb] = {"passed": (70, 170, 255), "wrong": (255, 80, 60), "not measured": (190, 190, 190)}
 """Of the path. Blue and red stay apart for those who cannot tell green from red."""
 _PATH_PX = 2.5
 _CAMERA_COLOR = (255, 190, 60)

@@ -1,4 +1,4 @@
-"""How well a drive's views agree with one another and with its LiDAR, as a map keeps it. docs/maps.md has the fields."""
+"""How well a drive's views agree with one another and with its LiDAR, as a map keeps it. See docs/maps.md."""
 
 from collections import Counter
 from statistics import median
@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-Verdict = Literal["good", "wrong", "not measured"]
+Verdict = Literal["passed", "wrong", "not measured"]
 
 ON_ASSUMED_HEIGHTS = "on assumed heights"
 """What stands beside any number that rests on ground which no LiDAR or depth camera measured."""
@@ -20,9 +20,9 @@ class StretchAgreement(msgspec.Struct, frozen=True, kw_only=True):
     """Both are indices in the map's trajectory, and both frames belong to the stretch."""
     verdict: Verdict
     views_cm: float | None = None
-    """How far apart two views put one patch of ground."""
+    """How far apart two views put one patch of ground. Three patches in four are within this."""
     lidar_cm: float | None = None
-    """How far above or below the LiDAR's ground the rays of two views meet."""
+    """How far above or below the LiDAR's ground the rays of two views meet, likewise."""
     heights_assumed: bool = False
     """Whether the views were compared on ground that no sweep of this stretch measured."""
     left_out: bool = False
@@ -41,7 +41,7 @@ class StretchAgreement(msgspec.Struct, frozen=True, kw_only=True):
 
     def describe(self) -> str:
         """A few words, to stand beside its frames."""
-        if self.verdict != "good":
+        if self.verdict != "passed":
             return self.outcome
         words = f"{self.views_cm:.1f} cm"
         if self.lidar_cm is not None:
@@ -94,7 +94,7 @@ class Agreement(msgspec.Struct, frozen=True, kw_only=True):
 
     def _describe_distances(self) -> str:
         if self.views_cm is None:
-            return "not measured"
+            return "none" if "wrong" in {stretch.verdict for stretch in self.stretches} else "not measured"
         words = f"{self.views_cm:.1f} cm between views"
         if self.heights_assumed:
             partly = "" if self.lidar_cm is None else "partly "

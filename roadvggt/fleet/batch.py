@@ -82,7 +82,9 @@ class Job:
         except RoadError as error:
             return self.outcome("failed", str(error))
         elapsed_s = time.perf_counter() - started
-        return self.outcome("done", f"{road.surface.size:,} Gaussians in {elapsed_s:.0f} s. {road.agreement.describe()}")
+        return self.outcome(
+            "done", f"{road.surface.size:,} Gaussians in {elapsed_s:.0f} s. {road.agreement.describe()}"
+        )
 
     def _is_done(self, log: Log, runtime: Runtime) -> bool:
         """Whether the folder has a whole map, made with these settings from the log as it is now."""

@@ -1,0 +1,225 @@
+"""Faults of a whole drive: finding those under which its views still agree, and naming the likeliest cause."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from roadvggt.check.agreement.lens import fit_lens
+from roadvggt.check.agreement.links import Link
+from roadvggt.check.agreement.standing import Sightings
+from roadvggt.check.agreement.steps import Comparisons, Outcome, outcome_of, typical_gap_m
+from roadvggt.check.pose_mistakes import as_logged
+from roadvggt.check.sweep_overlap import SweepOverlap
+from roadvggt.core.camera import Camera
+from roadvggt.core.findings import Finding
+from roadvggt.core.poses import nudge
+from roadvggt.geometry.sources.lidar import LidarReturns
+from roadvggt.logs.log import Frame
+from roadvggt.segment.labeller import Labeller
+
+_USUAL_STANDING_SHARE = 0.05
+"""Of the returns that stand, sound drives put up to 3% on paving. Only a drive with more pays for a search."""
+_MAX_STANDING_SHARE = 0.3
+"""With more, the pictures and the LiDAR cannot be of one place, whatever the reason."""
+_MAX_REMAINING = 0.6
+"""A change explains the misfit with the LiDAR if it leaves no more than this share of it."""
+_DELAYS_S = np.r_[-200:-30:2, -30:-3, 4:30, 30:201:2] / 10
+"""Up to the 18 s between GPS time and UTC. Smaller ones than these are the alignment's to mend."""
+_FOCAL_FACTORS = 1.04 ** np.r_[-18:-1, 2:19]
+"""From half to twice, as when pictures were resized."""
+_TURNS_DEG = np.r_[-15:-2, 3:16]
+
+_MAX_HEIGHT_CHANGE = 0.06
+"""The alignment changes a sound camera's height over measured ground by under 3%."""
+_HEIGHT_TO_FOCAL_POWERS = np.array([1, 1.25, 1.5, 2, 2.5])
+"""A lone camera's height changes by the focal length's own factor, and one that others hold in place by less."""
+_MAX_REMAINING_FORESEEN = 0.85
+"""Less is asked of a change that the camera's height has foretold, since there are so few to try."""
+_MAX_HEIGHT_GAP_M = 0.1
+"""Between where views put the ground and the LiDAR's. Sound drives have 1 to 3 cm."""
+_MIN_HEIGHT_GAPS = 50
+"""Over fewer matches, one parked car's shadow could decide."""
+_MAX_TURN_DEG = 2.5
+"""The alignment turns a sound camera by under 2 degrees."""
+_MIN_SWEEP_OVERLAP = 0.4
+"""Under right poses, most of what stands in one sweep stands in the next."""
+_MIN_FAILED_LINKS = 5
+_MAX_FAILED_SHARE = 0.75
+"""A camera is wrong by itself if so many of its links fail, and more than this share of those that could be judged."""
+_CM_PER_M = 100
+
+_BAD_POSES = Finding("The poses are wrong.", "Check the trajectory, and that it has the sensors' clock.")
+_ANY_CAMERA_FAULT = "Check its intrinsics, distortion, mounting and clock."
+
+
+class _MountingChange(NamedTuple):
+    """What the alignment did to a camera on the car."""
+
+    height_factor: float
+    turn_deg: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Inquiry:
+    """A drive before and after its solves, with what comparing its views gave."""
+
+    logged: list[Frame]
+    solved: list[Frame]
+    lidar: LidarReturns
+    labeller: Labeller
+    comparisons: Comparisons
+
+    def hidden_fault(self) -> Finding | None:
+        """What is wrong with a drive although most of its views agree."""
+        fault = self._wrong_clock() or self._wrong_lens()
+        for camera in self._cameras:
+            fault = fault or self._focal_length_for_height(camera)
+        return fault or self._odd_cameras() or self._misfit_with_lidar() or self._ground_apart()
+
+    def likeliest_cause(self) -> Finding:
+        """Of a drive whose views disagree."""
+        if SweepOverlap(self.logged, self.lidar).share(as_logged) < _MIN_SWEEP_OVERLAP:
+            return _BAD_POSES
+        cause = self._wrong_clock()
+        for camera in self._cameras:
+            cause = cause or self._wrong_camera(camera)
+        cause = cause or self._wrong_lens() or self._turned_camera() or self._odd_cameras()
+        if cause:
+            return cause
+        if self._has_lidar:
+            return Finding("A camera's calibration is wrong.", _ANY_CAMERA_FAULT)
+        return Finding(
+            "The poses do not belong to the pictures.", "Check the trajectory, the clock and the intrinsics."
+        )
+
+    @cached_property
+    def _cameras(self) -> list[str]:
+        return sorted({view.camera for frame in self.solved for view in frame.views})
+
+    @cached_property
+    def _has_lidar(self) -> bool:
+        return any(frame.sweeps for frame in self.solved)
+
+    @cached_property
+    def _sightings(self) -> Sightings:
+        return Sightings(self.logged, self.solved, self.lidar, self.labeller, camera=None)
+
+    def _wrong_clock(self) -> Finding | None:
+        if self._sightings.misfit.standing_share < _USUAL_STANDING_SHARE:
+            return None
+        delay = self._sightings.best_delay(_DELAYS_S)
+        if delay.remaining > _MAX_REMAINING:
+            return None
+        problem = (
+            f"The cameras' clock is far out: pictures fit the LiDAR best about {delay.value:+.1f} s from their times."
+        )
+        return Finding(problem, "Add that to the pictures' times.")
+
+    def _misfit_with_lidar(self) -> Finding | None:
+        misfit = self._sightings.misfit
+        if not misfit.can_tell or misfit.standing_share < _MAX_STANDING_SHARE:
+            return None
+        problem = f"The pictures show open road at {misfit.standing_share:.0%} of what the LiDAR finds standing."
+        return Finding(problem, "Check the clocks and the LiDAR's mounting: `roadvggt check` can draw both together.")
+
+    def _ground_apart(self) -> Finding | None:
+        measured = [link for link in self.comparisons.links if not link.heights_assumed]
+        gap_m = typical_gap_m([link.height_gaps_m() for link in measured], _MIN_HEIGHT_GAPS)
+        if gap_m is None or gap_m < _MAX_HEIGHT_GAP_M:
+            return None
+        problem = f"The pictures put the ground {_CM_PER_M * gap_m:.0f} cm from where the LiDAR finds it."
+        return Finding(problem, "Check the cameras' intrinsics, their mountings and the LiDAR's.")
+
+    def _focal_length_for_height(self, camera: str) -> Finding | None:
+        """A camera that the alignment has raised or lowered was measured badly, or has a wrong focal length."""
+        height_factor = self._mounting_change(camera).height_factor
+        if abs(height_factor - 1) < _MAX_HEIGHT_CHANGE:
+            return None
+        sightings = Sightings(self.logged, self.solved, self.lidar, self.labeller, camera)
+        focal = sightings.best_camera(_scale_focal_length, height_factor**_HEIGHT_TO_FOCAL_POWERS)
+        return _wrong_focal_length(camera, focal.value) if focal.remaining < _MAX_REMAINING_FORESEEN else None
+
+    def _wrong_camera(self, camera: str) -> Finding | None:
+        """The focal length or the direction under which a camera's pictures fit the LiDAR clearly better, if any."""
+        sightings = Sightings(self.logged, self.solved, self.lidar, self.labeller, camera)
+        focal = sightings.best_camera(_scale_focal_length, _FOCAL_FACTORS)
+        pitch = sightings.best_camera(partial(_turn_about, axis=(1, 0, 0)), _TURNS_DEG)
+        yaw = sightings.best_camera(partial(_turn_about, axis=(0, 1, 0)), _TURNS_DEG)
+        best = min(focal, pitch, yaw, key=lambda trial: trial.remaining)
+        if best.remaining > _MAX_REMAINING:
+            return None
+        if best is focal:
+            return _wrong_focal_length(camera, focal.value)
+        return _wrong_mounting(camera, best.value)
+
+    def _wrong_lens(self) -> Finding | None:
+        for camera in self._cameras:
+            fit = fit_lens([link for link in self.comparisons.links if _cameras_of(link) == {camera}])
+            if fit and fit.is_wrong:
+                bend_cm = _CM_PER_M * fit.bend_m
+                problem = f"The distortion model of camera {camera} is wrong: it bends the road by {bend_cm:.0f} cm."
+                return Finding(problem, f"Calibrate its lens. Its k1 would have to change by about {fit.k1:+.2f}.")
+        return None
+
+    def _turned_camera(self) -> Finding | None:
+        for camera in self._cameras:
+            turn_deg = self._mounting_change(camera).turn_deg
+            if turn_deg > _MAX_TURN_DEG:
+                return _wrong_mounting(camera, turn_deg)
+        return None
+
+    def _odd_cameras(self) -> Finding | None:
+        """The camera whose views agree least, with one another or with its neighbours', if they hardly ever do."""
+        judged = Counter[tuple[str, bool]]()
+        failed = Counter[tuple[str, bool]]()
+        for link in self.comparisons.links:
+            outcome = outcome_of([link])
+            cameras = _cameras_of(link)
+            for camera in cameras:
+                is_own_link = len(cameras) == 1
+                judged[camera, is_own_link] += outcome is not Outcome.BLANK
+                failed[camera, is_own_link] += outcome is Outcome.DISAGREE and not link.heights_assumed
+        shares = {key: count / judged[key] for key, count in failed.items() if count >= _MIN_FAILED_LINKS}
+        if len(self._cameras) < 2 or max(shares.values(), default=0) <= _MAX_FAILED_SHARE:
+            return None
+        camera, _ = max(shares, key=shares.__getitem__)
+        return Finding(f"The views of camera {camera} agree with no others.", _ANY_CAMERA_FAULT)
+
+    def _mounting_change(self, camera: str) -> _MountingChange:
+        """At the middle of the drive."""
+        views = [(index, view) for index, frame in enumerate(self.solved) for view in frame.views]
+        own_views = [(index, view) for index, view in views if view.camera == camera]
+        index, view = own_views[len(own_views) // 2]
+        logged_frame = self.logged[index]
+        logged = np.linalg.solve(logged_frame.world_from_ego, logged_frame.view(view.id).world_from_camera)
+        solved = np.linalg.solve(self.solved[index].world_from_ego, view.world_from_camera)
+        turn = Rotation.from_matrix(logged[:3, :3].T @ solved[:3, :3])
+        return _MountingChange(height_factor=solved[2, 3] / logged[2, 3], turn_deg=np.degrees(turn.magnitude()))
+
+
+def _wrong_focal_length(camera: str, factor: float) -> Finding:
+    mend = f"Check fx and fy: its pictures fit the LiDAR best at {factor:.2f} times their values."
+    return Finding(f"The intrinsics of camera {camera} are wrong.", mend)
+
+
+def _wrong_mounting(camera: str, turn_deg: float) -> Finding:
+    problem = f"The mounting of camera {camera} is wrong: it seems to be turned by about {abs(turn_deg):.0f} degrees."
+    return Finding(problem, "Check its rotation on the car.")
+
+
+def _cameras_of(link: Link) -> set[str]:
+    return {link.first.camera, link.second.camera}
+
+
+def _scale_focal_length(camera: Camera, factor: float) -> Camera:
+    return replace(camera, intrinsics=camera.intrinsics @ np.diag([factor, factor, 1]))
+
+
+def _turn_about(camera: Camera, degrees: float, *, axis: tuple[int, int, int]) -> Camera:
+    """About one of its own axes."""
+    turn = nudge(0, np.radians(degrees) * np.array(axis))
+    return replace(camera, world_from_camera=camera.world_from_camera @ turn)
