@@ -31,6 +31,8 @@ _MIN_KEPT_SHARE = 0.5
 """A trial must keep this many of the standing returns in view, or it may only have looked away from the wrong ones."""
 _MAX_SWEEP_AGE_S = 0.6
 """A sweep that is further in time from a picture saw other traffic."""
+_DOUBT_PER_S = 0.03
+"""Lamp posts repeat, so of two delays that fit about as well, the shorter is named."""
 _PAVED = (*classes.CARRIAGEWAY, classes.SIDEWALK)
 
 
@@ -70,8 +72,8 @@ class Sighting(NamedTuple):
     solved: Camera
 
 
-class BestTrial(NamedTuple):
-    """Of several values that were tried for a change."""
+class Trial(NamedTuple):
+    """One value that was tried for a change."""
 
     value: float
     remaining: float
@@ -98,27 +100,31 @@ class Sightings:
         self.misfit = Misfit.total(self._as_solved)
         """Under the solved poses."""
 
-    def best_camera(self, change: Callable[[Camera, float], Camera], values: np.ndarray) -> BestTrial:
+    def best_camera(self, change: Callable[[Camera, float], Camera], values: np.ndarray) -> Trial:
         """Try a change to the logged cameras with each of [K] values."""
-        return self._best(
-            lambda each, value: self._count(each.labels, change(each.logged, value), each.frame_index), values
-        )
 
-    def best_delay(self, delays_s: np.ndarray) -> BestTrial:
+        def count(sighting: Sighting, value: float) -> Misfit:
+            return self._count(sighting.labels, change(sighting.logged, value), sighting.frame_index)
+
+        return min(self._try(count, values), key=lambda trial: trial.remaining)
+
+    def best_delay(self, delays_s: np.ndarray) -> Trial:
         """Try the pictures as if they had been taken later by each of [K] seconds."""
-        return self._best(self._count_later, delays_s)
+        trials = self._try(self._count_later, delays_s)
+        return min(trials, key=lambda trial: trial.remaining + _DOUBT_PER_S * abs(trial.value))
 
-    def _best(self, count: Callable[[Sighting, float], Misfit | None], values: np.ndarray) -> BestTrial:
+    def _try(self, count: Callable[[Sighting, float], Misfit | None], values: np.ndarray) -> list[Trial]:
+        """Those of [K] values that can be judged, after a stand-in that explains nothing."""
         by_picture = [[count(sighting, value) for value in values] for sighting in self._sightings]
-        trials = [BestTrial(value=np.nan, remaining=np.inf)]
+        trials = [Trial(value=0, remaining=np.inf)]
         for value, *misfits in zip(values.tolist(), *by_picture, strict=True):
             usable = [number for number, misfit in enumerate(misfits) if misfit is not None]
             tried = Misfit.total([misfits[number] for number in usable])
             as_solved = Misfit.total([self._as_solved[number] for number in usable])
             keeps_returns = tried.can_tell and tried.standing > _MIN_KEPT_SHARE * as_solved.standing
             if len(usable) >= _MIN_PICTURES and keeps_returns and as_solved.can_tell and as_solved.score:
-                trials.append(BestTrial(value, tried.score / as_solved.score))
-        return min(trials, key=lambda trial: (trial.remaining, abs(trial.value)))
+                trials.append(Trial(value, tried.score / as_solved.score))
+        return trials
 
     def _count_later(self, sighting: Sighting, delay_s: float) -> Misfit | None:
         """Against the sweep that is nearest to that time, if any is near."""
