@@ -56,9 +56,12 @@ class Track:
         The track is cut into runs at each step that no car could take. The run that covers the most ground is right,
         and so in turn is each other that fits between those before and after it.
         """
+        runs = self._runs()
+        if len(runs) > 1:
+            runs.sort(key=self._worth, reverse=True)
         is_stray = np.ones(len(self.times_s), bool)
         kept: list[range] = []  # in the track's order
-        for run in sorted(self._runs(), key=self._worth, reverse=True):
+        for run in runs:
             place = bisect(kept, run.start, key=lambda other: other.start)
             steps = [(before[-1], run[0]) for before in kept[max(place - 1, 0) : place]]
             steps += [(run[-1], after[0]) for after in kept[place : place + 1]]

@@ -111,7 +111,7 @@ def _parse_rows(path: Path, lines: list[str], layout: _Layout) -> TrajectoryFile
 def _split_rows(lines: list[str], layout: _Layout) -> tuple[dict[int, list[str]], dict[int, str]]:
     """By line number: each row's cells for `COLUMNS`, and what is wrong with the rows that have too few or too many."""
     places = [heading.place for heading in layout.headings]
-    cells_by_line = {}
+    cells_by_line: dict[int, list[str]] = {}
     faults = {}
     for number, line in enumerate(lines[layout.header_lines :], layout.header_lines + 1):
         cells = _split_cells(line, layout.delimiter)
@@ -153,6 +153,11 @@ def _decimal_mark(rows: list[list[str]]) -> str | None:
 
 
 def _parse_number(column: str, cell: str, decimal_mark: str | None) -> float:
+    if decimal_mark != ",":
+        try:
+            return float(cell)  # nearly every cell is plain, and what follows is slow
+        except ValueError:
+            pass
     plain = cell.replace("\N{MINUS SIGN}", "-").removeprefix("'")  # a spreadsheet's mark for text
     plain = _ACCOUNTANTS_NEGATIVE.sub(r"-\1\2", plain)
     if decimal_mark:

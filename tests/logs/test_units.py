@@ -151,6 +151,15 @@ def test_times_in_any_unit(start_s, row_step_s, picture_step_s, row_ticks, name_
     assert_drives(log, pictures._replace(times=start_s + pictures.times))
 
 
+@pytest.mark.parametrize(("row_step_s", "ticks", "crs"), [(0.02, 1e3, "EPSG:32632"), (1, 1, "EPSG:4326")])
+def test_a_few_pictures_at_the_start_of_a_long_trajectory(row_step_s, ticks, crs, tmp_path):
+    rows = drive_at(np.arange(0, 100 if ticks > 1 else 3000, row_step_s))
+    rows = in_system(rows._replace(positions=rows.positions + KARLSRUHE[1]), "EPSG:32632", crs)
+    log = open_log(write_folder(tmp_path, rows._replace(times=ticks * rows.times), ticks * np.arange(3), crs))
+    assert [frame.time_s for frame in log.frames] == [0, 1, 2]
+    assert np.linalg.norm(log.frames[1].position - log.frames[0].position) == pytest.approx(12, abs=0.01)
+
+
 @pytest.mark.parametrize(("step_s", "speed_m_s"), [(10, 12), (1, 1e-6)])
 def test_sparse_or_parked_seconds_stay_seconds(step_s, speed_m_s, tmp_path):
     drive = drive_at(step_s * np.arange(8), speed_m_s)

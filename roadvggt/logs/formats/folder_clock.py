@@ -4,8 +4,11 @@ Their size does not tell, as a clock may start anywhere. The steps between them 
 trajectory to cover the same while. A unit is given as its *ticks* in a second.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from roadvggt.logs.formats.folder_degrees import looks_like_degrees, looks_like_metres
 from roadvggt.logs.trajectory import PoseTable
 
 _TICKS = (1.0, 1e3, 1e6, 1e9)
@@ -16,11 +19,10 @@ _MIN_FILE_STEP_S = 0.004
 _MAX_STEP_S = 60.0
 _USUAL_STEP_PERCENTILE = 75
 """High, because a recorder may stamp several rows at once."""
-_MAX_SPEED_M_S = 100.0
 _MOMENT_S = 0.1
 """Is added to each span of time, so that one of a single file has a length."""
-_FIT_DECIMALS = 1
-"""Fits that agree to this many decimals are as good as each other."""
+_CLEARLY_BETTER = 2
+"""Times the overlap with the pictures. A wrong unit is out by far more, and `_MOMENT_S` moves it by less."""
 
 
 def trajectory_ticks(table: PoseTable, picture_times: np.ndarray) -> float:
@@ -29,16 +31,19 @@ def trajectory_ticks(table: PoseTable, picture_times: np.ndarray) -> float:
     if len(candidates) != 2:
         return candidates[0]
 
-    def fit(ticks: float) -> float:
-        times_s = table.times_s / ticks
-        return round(_overlap(picture_times / file_ticks(picture_times, times_s), times_s), _FIT_DECIMALS)
+    def is_a_drive(ticks: float) -> bool:
+        in_seconds = replace(table, times_s=table.times_s / ticks)
+        return looks_like_metres(in_seconds) or looks_like_degrees(in_seconds)
 
-    # Steps of 10 may be milliseconds or seconds. The first is far more usual, if a car could drive so.
+    def overlap(ticks: float) -> float:
+        times_s = table.times_s / ticks
+        return _overlap(picture_times / file_ticks(picture_times, times_s), times_s)
+
+    # Steps of 10 may be milliseconds or seconds. The first is far more usual, so it is taken unless it fits worse.
     coarse, fine = candidates
-    steps_m = np.linalg.norm(np.diff(table.positions, axis=0), axis=1)
-    speed_m_s = np.median(steps_m) / (_usual_step(table.times_s) / fine)
-    fine_fit = fit(fine)
-    return fine if speed_m_s < _MAX_SPEED_M_S and fine_fit > 0 and fine_fit >= fit(coarse) else coarse
+    if is_a_drive(coarse) and not is_a_drive(fine):
+        return coarse
+    return fine if _CLEARLY_BETTER * overlap(fine) > overlap(coarse) else coarse
 
 
 def file_ticks(times: np.ndarray, trajectory_times_s: np.ndarray) -> float:
