@@ -9,6 +9,7 @@ from roadvggt.core.errors import RoadError
 from roadvggt.export.ffmpeg import encode_mp4
 from roadvggt.fusion.surface import Surface
 from roadvggt.maps.camera_path import CameraPath
+from roadvggt.maps.decks import Decks
 from roadvggt.render.backend import Rasterizer
 from roadvggt.render.painter import Painter, Style
 from roadvggt.runtime.destinations import MAKER, export_file
@@ -38,17 +39,21 @@ def write_video(
     layer: str = "RGB",
     progress: Progress = silent,
 ) -> None:
-    """Render a flight along `path` as an H.264 MP4. If `progress` cancels it, no file is left."""
+    """Render a flight along `path` as an H.264 MP4. If `progress` cancels it, no file is left.
+
+    Where roads lie above one another, those that cover the one the camera drives on are left out.
+    """
     _check_size_and_rate(size, fps)
     width, height = size
     runtime = surface.runtime.for_job(progress)
     painter = Painter(surface, "upper", Rasterizer(runtime))
+    decks = Decks(surface)
     style = Style(layer)
     frames = range(round(path.seconds * fps) + 1)
 
     def render(frame: int) -> np.ndarray:  # [H,W,3] uint8
         viewpoint = path.at(frame / fps, surface.origin)
-        return painter.paint(viewpoint.camera(width, height), style)
+        return painter.paint(viewpoint.camera(width, height), style, without=decks.over_view(viewpoint))
 
     # Part of each render uses only one core, so a frame for each core is quickest, where memory allows.
     if runtime.threads.count * width * height <= _MAX_PIXELS_AT_ONCE:

@@ -15,6 +15,7 @@ from roadvggt.core.columns import COLOR
 from roadvggt.core.gaussians import Gaussians, collect_gaussians
 from roadvggt.core.settings import Deck
 from roadvggt.fusion.surface import Surface
+from roadvggt.maps.decks import Overhead
 from roadvggt.maps.rasters import Rasters
 from roadvggt.render.backend import Rasterizer, surface_points
 from roadvggt.render.channels import ALPHA, DEPTH
@@ -86,9 +87,12 @@ class Painter:
         painter._patch = _Patch(Pyramid(surface, self.overlay.palette), centre_xy, radius_m)
         return painter
 
-    def paint(self, camera: Camera, style: Style, detail: Detail = FULL) -> np.ndarray:
-        """[H,W,3] uint8 RGB."""
-        image = self._rasterizer(self._visible(camera, style.layer, detail), camera)
+    def paint(self, camera: Camera, style: Style, detail: Detail = FULL, without: Overhead | None = None) -> np.ndarray:
+        """[H,W,3] uint8 RGB. `without` is left out, so that the deck under it shows."""
+        gaussians = self._visible(camera, style.layer, detail)
+        if without:
+            gaussians = gaussians[torch.from_numpy(~without.holds(gaussians.means.numpy()))]
+        image = self._rasterizer(gaussians, camera)
         if -camera.ahead[2] < _MIN_DOWNWARD:
             _fill_kerb_faces(image, camera.fy)
         *channels, depth, alpha = cv2.split(image)
