@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from roadvggt.fleet.registration import Registration
 
 _CM_PER_M = 100
+_NOTABLE_GAP_M = 0.2
+"""A smaller gap at one site may be the wide search's own error."""
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,19 @@ class Merge:
 
 def _describe(fit: "Registration") -> str:
     """How a map was laid on the others."""
-    if not fit.overlap_m2:
-        return "overlaps no other map, and stays where its CRS puts it."
+    if fit.doubt:
+        return f"overlaps no other map: {fit.doubt.value}. It stays where its CRS puts it."
     shift_cm = _CM_PER_M * fit.shift_m
     lift_cm = _CM_PER_M * fit.lift_m
     residual_cm = _CM_PER_M * fit.residual_m
     height_residual_cm = _CM_PER_M * fit.height_residual_m
-    return (
+    summary = (
         f"overlaps on {fit.overlap_m2:,.0f} square metres. "
         f"Moved by {shift_cm:.1f} cm, {fit.yaw_deg:+.2f} degrees and {lift_cm:+.1f} cm in height, "
         f"gain {fit.gains.mean():.2f}. "
         f"Residuals: {residual_cm:.1f} cm, {height_residual_cm:.1f} cm in height, "
         f"{fit.exposure_residual:.1%} in brightness."
     )
+    if fit.worst_gap_m < _NOTABLE_GAP_M:
+        return summary
+    return f"{summary} In places the maps stay about {_CM_PER_M * fit.worst_gap_m:.0f} cm apart, as one is bent."

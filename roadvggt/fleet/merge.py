@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from roadvggt.calibrate.poses.wide_search import REACH_M, Doubt
 from roadvggt.core.columns import COLOR, COVER, MEAN, OPACITY, OPAQUE, SCALE
 from roadvggt.core.errors import RoadError
 from roadvggt.core.grid import cell_keys, key_cells
@@ -23,7 +24,6 @@ from roadvggt.fusion.records import encode_records
 from roadvggt.fusion.surface import Surface
 from roadvggt.maps.identity import MERGED, DriveIdentity, track_of
 from roadvggt.maps.manifest import Source
-from roadvggt.maps.rasters import Rasters
 from roadvggt.maps.road import RoadMap
 from roadvggt.maps.survey import Survey
 from roadvggt.pipeline.prediction import chunk_path
@@ -116,16 +116,15 @@ class _LaidMaps:
         for chunk in _as_dense(surface, registration, onto=self._first):
             self._chunks.append(DenseChunk.saved([chunk], next(self._paths)))
 
-    def register(self, other: Workspace, tile_keys: np.ndarray) -> Registration | None:
-        """How another map lies on these, or None if it does not. Only the [T] tiles under it are fused to find out."""
+    def register(self, other: Workspace, tile_keys: np.ndarray) -> Registration | Doubt:
+        """How another map lies on these, or why it does not. Only the [T] tiles near it are fused to find out."""
         under = self._dense().only(tile_keys)
         if not len(under):
-            return None
+            return Doubt.APART
         try:
-            fixed = Rasters(fuse_surface(under, self._settings, self._runtime), self._settings.deck)
-            return register(fixed, Rasters(_uncached(other.road.surface), "upper"))
+            return register(fuse_surface(under, self._settings, self._runtime), _uncached(other.road.surface))
         except RoadError as error:
-            raise RoadError(f"{other.folder} will not align with the maps before it: {error}.") from error
+            raise _misfit(other, str(error)) from error
 
     def fuse(self) -> Surface:
         return fuse_surface(self._dense(), self._settings, self._runtime)
@@ -148,16 +147,28 @@ def _lay_all(laid: _LaidMaps, others: list[Workspace], runtime: Runtime) -> dict
 
 
 def _choose_next(laid: _LaidMaps, waiting: dict[Workspace, np.ndarray]) -> tuple[Workspace, Registration]:
-    """Of maps with the [T] keys of their tiles, the first that overlaps those laid, or else the first as it lies."""
+    """Of maps with the [T] keys of their tiles, the first that fits those laid, or else one that needs no fit."""
+    doubts = {}
     for other, tile_keys in waiting.items():
-        if registration := laid.register(other, tile_keys):
-            return other, registration
-    apart = next(iter(waiting))
+        outcome = laid.register(other, tile_keys)
+        if isinstance(outcome, Registration):
+            return other, outcome
+        doubts[other] = outcome
+
+    for other, doubt in doubts.items():
+        if doubt in (Doubt.REPEATS, Doubt.UNLIKE):
+            raise _misfit(other, doubt.value)
+    apart, doubt = next(iter(doubts.items()))
     if apart.road.crs is None:
         raise RoadError(
-            f"{apart.folder} overlaps no other map and has no CRS, so nothing shows that they share a world frame."
+            f"{apart.folder} overlaps no other map: {doubt.value}. "
+            "It has no CRS, so nothing shows that they share a world frame."
         )
-    return apart, Registration.identity()
+    return apart, Registration.identity(doubt)
+
+
+def _misfit(other: Workspace, cause: str) -> RoadError:
+    return RoadError(f"{other.folder} will not align with the maps before it: {cause}.")
 
 
 def _uncached(surface: Surface) -> Surface:
@@ -166,11 +177,12 @@ def _uncached(surface: Surface) -> Surface:
 
 
 def _tiles_around(surface: Surface, origin: Origin) -> np.ndarray:
-    """[T] keys of the dense tiles about an origin that a map lies on or beside."""
+    """[T] keys of the dense tiles about an origin that a map lies on, or could be moved onto."""
     xy = surface.sample.values[:, :2].numpy() + np.subtract(surface.origin, origin)[:2]
     own_keys = np.unique(cell_keys(xy, TILE_M))
     centres = (key_cells(own_keys) + 0.5) * TILE_M
-    offsets = product((-TILE_M, 0, TILE_M), repeat=2)
+    reach_tiles = 1 + int(np.ceil(REACH_M / TILE_M))
+    offsets = product(TILE_M * np.arange(-reach_tiles, reach_tiles + 1), repeat=2)
     return np.unique([cell_keys(centres + offset, TILE_M) for offset in offsets])
 
 

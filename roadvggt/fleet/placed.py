@@ -7,12 +7,10 @@ import numpy as np
 
 from roadvggt.calibrate.poses.matches import Search
 from roadvggt.calibrate.poses.ortho import Ortho
-from roadvggt.core.classes import CARRIAGEWAY, SIDEWALK
+from roadvggt.calibrate.poses.texture import PAVED
 from roadvggt.core.poses import transform, world_from_local
 from roadvggt.maps.rasters import Rasters
 
-_PAVED = (*CARRIAGEWAY, SIDEWALK)
-"""The classes that have one height and look alike on two drives, as grass and kerbs do not."""
 _MIN_ALPHA = 254
 """A lower alpha means that the colour is interpolated with a cell that was not seen."""
 
@@ -20,12 +18,19 @@ _MIN_ALPHA = 254
 class GroundLookup(NamedTuple):
     """What a map shows at some points."""
 
-    is_paved: np.ndarray
-    """[N] whether it was seen, and is paving. The other fields mean nothing elsewhere."""
+    is_seen: np.ndarray
+    """[N]. The other fields mean nothing elsewhere."""
+    labels: np.ndarray
+    """[N] class ids."""
     colors: np.ndarray
     """[N,3] from 0 to 1."""
     heights: np.ndarray
     """[N] metres."""
+
+    @property
+    def is_paved(self) -> np.ndarray:
+        """[N] whether it was seen, and is paving."""
+        return self.is_seen & np.isin(self.labels, PAVED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +52,8 @@ class PlacedMap:
         local[:, 2] = self.rasters.heights.at(local)
         rgba = self.rasters.rgba.smooth(local)
         return GroundLookup(
-            is_paved=np.isin(self.rasters.labels.at(local), _PAVED) & (rgba[:, 3] > _MIN_ALPHA),
+            is_seen=rgba[:, 3] > _MIN_ALPHA,
+            labels=self.rasters.labels.at(local),
             colors=rgba[:, :3] / 255,
             heights=transform(fixed_from_local, local)[:, 2],
         )

@@ -1,7 +1,7 @@
 """Registration: finding the rigid motion and the gain that lay one map on another.
 
-Heights give the lift and tilt, and matches between the two maps' textures give the shift and yaw. The two alternate,
-since on a slope each looks like the other.
+A wide search gives it roughly. Then heights give the lift and tilt, and matches between the two maps' textures give the
+shift and yaw. The two alternate, since on a slope each looks like the other.
 """
 
 from dataclasses import dataclass
@@ -10,22 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from roadvggt.calibrate.poses.matches import Matches, Search, enough_agree, match
+from roadvggt.calibrate.poses.wide_search import MAX_DECK_GAP_M, MIN_OVERLAP_M2, Doubt, Fit
 from roadvggt.core.columns import MEAN
 from roadvggt.core.errors import RoadError
 from roadvggt.core.grid import cell_keys
 from roadvggt.core.least_squares import RobustFit, fit_robustly
 from roadvggt.core.poses import nudge, transform
 from roadvggt.fleet.placed import PlacedMap
-from roadvggt.maps.rasters import Rasters
+from roadvggt.fleet.sites import place_roughly
+from roadvggt.fusion.surface import Surface
 
-_MIN_OVERLAP_M2 = 25.0
-"""Less than this holds too few patches to match."""
+_MAX_SITE_GAP_M = 0.5
+"""Maps that stay further apart than this at a site with a clear fit are bent, and their paint would be doubled."""
 _SEARCHES = (
     Search(per_metre=10, radius_px=14),
     Search(per_metre=20, radius_px=8),
     Search(per_metre=20, radius_px=4),
 )
-"""The first sets how far a map can be moved. Each round leaves less error for the next."""
+"""The first covers what the wide search leaves. Each round leaves less error for the next."""
 _WINDOW_M = 7.2
 """The side of the squares that are matched, which is a whole number of patches in each search."""
 _MAX_WINDOWS = 150
@@ -66,19 +68,23 @@ class Registration:
     """How far that centre rose."""
     residual_m: float = 0
     """The median distance between matched patches, after the motion."""
+    worst_gap_m: float = 0
+    """The most that the wide search would still move any site. It is good to about 10 cm."""
     height_residual_m: float = 0
     """The median gap in height, after the motion."""
     exposure_residual: float = 0
     """The median difference in log brightness, after the gains."""
+    doubt: Doubt | None = None
+    """Why the map stays where its CRS puts it, if it does."""
 
     @classmethod
-    def identity(cls) -> "Registration":
+    def identity(cls, doubt: Doubt | None = None) -> "Registration":
         """Of a map that stays as it is."""
-        return cls(motion=np.eye(4), gains=np.ones(3))
+        return cls(motion=np.eye(4), gains=np.ones(3), doubt=doubt)
 
 
 class _Overlap(NamedTuple):
-    """The ground that both maps show as paving, before any motion."""
+    """The ground that both maps show as paving, once they are roughly laid."""
 
     points: np.ndarray
     """[N,3] a sample of it, in the world."""
@@ -109,13 +115,16 @@ class _Step(NamedTuple):
     """Whether the maps agree well enough after it."""
 
 
-def register(fixed_rasters: Rasters, moving_rasters: Rasters) -> Registration | None:
-    """Lay the second map on the first. None if they do not overlap. Raises if no small motion makes them agree."""
-    fixed = PlacedMap(fixed_rasters, np.eye(4))
-    moving = PlacedMap(moving_rasters, np.eye(4))
+def register(fixed_surface: Surface, moving_surface: Surface) -> Registration | Doubt:
+    """Lay the second map on the first, or say why no fit is clearly the best. Raises if that fit is a poor one."""
+    rough = place_roughly(fixed_surface, moving_surface)
+    if isinstance(rough, Doubt):
+        return rough
+    fixed, moving, fits = rough
+    _check_sites(fits, moving.motion)
     overlap = _find_overlap(fixed, moving)
     if overlap is None:
-        return None
+        return Doubt.APART
 
     windows = _choose_windows(overlap.points)
     for search in _SEARCHES:
@@ -123,11 +132,7 @@ def register(fixed_rasters: Rasters, moving_rasters: Rasters) -> Registration | 
         slide = _fit_matches(_match_windows(fixed, moving, windows, search), overlap.centre)
         moving = moving.moved(slide.motion)
     if not slide.is_confirmed:
-        reach_m = _SEARCHES[0].radius_px / _SEARCHES[0].per_metre
-        raise RoadError(
-            f"they overlap on {overlap.area_m2:,.0f} square metres, "
-            f"but no shift of up to {reach_m:.1f} m makes their markings agree"
-        )
+        raise RoadError(f"they overlap on {overlap.area_m2:,.0f} square metres, but too little there agrees in detail")
 
     levelling = _fit_heights(fixed, moving, overlap)
     if not levelling.is_confirmed:
@@ -139,7 +144,7 @@ def register(fixed_rasters: Rasters, moving_rasters: Rasters) -> Registration | 
     log_ratios = _compare(fixed, moving, overlap).log_ratios
     log_gains = np.median(log_ratios, 0)
     brightness_errors = (log_ratios - log_gains).mean(1)
-    x, y, z = transform(moving.motion, overlap.centre[None])[0] - overlap.centre
+    x, y, z = overlap.centre - transform(np.linalg.inv(moving.motion), overlap.centre[None])[0]
     return Registration(
         motion=moving.motion,
         gains=np.exp(log_gains),
@@ -148,19 +153,35 @@ def register(fixed_rasters: Rasters, moving_rasters: Rasters) -> Registration | 
         yaw_deg=float(np.degrees(np.arctan2(moving.motion[1, 0], moving.motion[0, 0]))),
         lift_m=float(z),
         residual_m=slide.residual_m,
+        worst_gap_m=_check_sites(fits, moving.motion),
         height_residual_m=levelling.residual_m,
         exposure_residual=float(np.median(np.abs(brightness_errors))),
     )
 
 
+def _check_sites(fits: list[Fit], motion: np.ndarray) -> float:
+    """The widest gap in metres that a [4,4] motion leaves at any of these sites. Raises if it is too wide."""
+    centres = np.array([fit.centre for fit in fits])
+    gaps = transform(motion, centres) - centres - [fit.shift for fit in fits]
+    worst_gap_m = float(np.linalg.norm(gaps[:, :2], axis=1).max())
+    if worst_gap_m > _MAX_SITE_GAP_M:
+        raise RoadError(
+            f"one is bent or stretched, so that however it is laid they stay {worst_gap_m:.1f} m apart in places. "
+            "Maps of shorter parts of the drive, made with --frames, drift less"
+        )
+    return worst_gap_m
+
+
 def _find_overlap(fixed: PlacedMap, moving: PlacedMap) -> _Overlap | None:
     surface = moving.rasters.surface
-    points = surface.sample.values[:, MEAN].double().numpy() + surface.origin
-    xy = points[:, :2]
-    shared = points[fixed.look_up(xy, near_z=0).is_paved & moving.look_up(xy, near_z=0).is_paved]
+    points = transform(moving.motion, surface.sample.values[:, MEAN].double().numpy() + surface.origin)
+    in_fixed = fixed.look_up(points[:, :2], near_z=0)
+    in_moving = moving.look_up(points[:, :2], near_z=0)
+    is_one_deck = np.abs(in_fixed.heights - points[:, 2]) < MAX_DECK_GAP_M
+    shared = points[in_fixed.is_paved & in_moving.is_paved & is_one_deck]
     cells_per_point = surface.size / surface.sample.size
     area_m2 = len(shared) * cells_per_point * surface.resolution**2
-    if area_m2 < _MIN_OVERLAP_M2:
+    if area_m2 < MIN_OVERLAP_M2:
         return None
     return _Overlap(points=shared, centre=shared.mean(0), area_m2=area_m2)
 

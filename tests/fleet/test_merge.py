@@ -3,18 +3,23 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from drawn_roads import HEADING, seen_road, surface_of
+from flaws import paint_in_place
 from split_merge import displaced
 from street_truth import figures
 
 from roadvggt import RoadError, Workspace, open_log, reconstruct
+from roadvggt.calibrate.poses.texture import PER_METRE, Sighting
 from roadvggt.cli.main import main
-from roadvggt.core.poses import transform
+from roadvggt.core.poses import nudge, transform
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
 from roadvggt.fleet.merge import merge
+from roadvggt.fleet.registration import register
 from roadvggt.runtime.context import default_runtime
 
 
@@ -54,3 +59,80 @@ def test_another_street_is_refused(change, message, own_map, tmp_path):
     with pytest.raises(RoadError, match=message):
         merge([own_map, tmp_path / "other"], tmp_path / "out", default_runtime())
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def halves(tmp_path_factory):
+    """A log with the front camera, and a folder with the maps of its halves and their merge, and how that was laid."""
+    folder = tmp_path_factory.mktemp("halves")
+    write_demo(folder / "log", (Street(length_m=28, built_up=False),), width=480, cameras=("front",))
+    log = open_log(folder / "log")
+    reconstruct(log, frames=":4").save(folder / "first")
+    reconstruct(log, frames="4:").save(folder / "second")
+    (fit,) = merge([folder / "first", folder / "second"], folder / "clean", default_runtime()).values()
+    return log, folder, fit
+
+
+@pytest.mark.parametrize("shift", [(2.7, 1.3, 0), (-1.6, 3.2, 2.5)], ids=["3 m along", "3.6 m across and 2.5 m up"])
+def test_a_half_that_is_metres_off_comes_back(shift, halves, tmp_path):
+    log, folder, clean_fit = halves
+    moved, motion = displaced(log, shift)
+    reconstruct(moved, frames="4:").save(tmp_path / "moved")
+    (fit,) = merge([folder / "first", tmp_path / "moved"], tmp_path / "both", default_runtime()).values()
+    place = log.frames[6].position[None]
+    np.testing.assert_allclose(transform(fit.motion @ motion, place), transform(clean_fit.motion, place), atol=0.05)
+    assert fit.shift_m > 2.8
+    assert fit.lift_m == pytest.approx(-shift[2], abs=0.03)
+    paint = paint_in_place(tmp_path / "both", folder / "clean")
+    assert min(paint.placed, paint.found) >= 0.9
+
+
+def drawn_surface(*roads):
+    ground = Sighting._make(map(np.concatenate, zip(*roads, strict=True)))
+    return surface_of(ground.points, ground.colors, 1 / PER_METRE, ground.labels, tuple(HEADING[:3, 3].tolist()))
+
+
+def floor(number, shift=(0, 0, 0), along=(10, 40)):
+    """One floor of a car park. They are all painted alike, and each has its own stains."""
+    motion = nudge(np.add(shift, (0, 0, 2.8 * number)), (0, 0, 0))
+    return seen_road(along, motion=motion, asphalt=number, arrow=True)
+
+
+def merge_drawn(first, second, like, folder):
+    """Run the command on two surfaces, which are saved with a CRS and the rest of another map."""
+    for name, surface in (("a", first), ("b", second)):
+        settings = replace(like.fusion_settings, resolution=surface.resolution)
+        replace(like, surface=surface, fusion_settings=settings, crs="EPSG:32632").save(folder / name)
+    main(["merge", "--map", str(folder / "a"), str(folder / "b"), "--out", str(folder / "both")])
+
+
+@pytest.mark.parametrize(("fixed_floors", "moving_floors"), [((0, 1, 2), (0,)), ((0, 1, 2), (1,)), ((0,), (0, 1))])
+def test_maps_are_laid_by_the_floor_that_they_share(fixed_floors, moving_floors):
+    shift = (4, 1, 2.4)  # which puts each floor nearer to the next one up than to itself
+    fixed = drawn_surface(*(floor(number) for number in fixed_floors))
+    moving = drawn_surface(*(floor(number, shift, along=(15, 35)) for number in moving_floors))
+    place = np.array([25, 0, 0, 1])
+    fit = register(fixed, moving)
+    np.testing.assert_allclose(fit.motion @ HEADING @ np.add(place, (*shift, 0)), HEADING @ place, atol=0.03, rtol=0)
+
+
+def test_the_next_floor_stays_a_deck_of_its_own_and_the_command_says_why(short_road, tmp_path, capsys):
+    merge_drawn(drawn_surface(floor(0)), drawn_surface(floor(1)), short_road, tmp_path)
+    printed = capsys.readouterr().out
+    assert "one lies above the other" in printed
+    assert "Residuals" not in printed
+    heights = Workspace(tmp_path / "both").road.gaussians.means[:, 2].numpy()
+    assert np.percentile(heights, [0, 45, 55, 100]) == pytest.approx([0, 0, 2.8, 2.8], abs=0.01)
+
+
+def test_dashes_that_fit_at_several_shifts_are_refused(short_road, tmp_path):
+    second = seen_road((10, 40), motion=nudge((4, 0, 0), (0, 0, 0)), noise_seed=1)
+    with pytest.raises(SystemExit, match="several shifts fit about equally well"):
+        merge_drawn(drawn_surface(seen_road((0, 50))), drawn_surface(second), short_road, tmp_path)
+    assert not (tmp_path / "both").exists()
+
+
+def test_a_map_whose_ends_are_off_by_different_shifts_is_refused():
+    stretched = drawn_surface(floor(0, along=(-15, 5)), floor(0, (2, 0, 0), along=(45, 65)))
+    with pytest.raises(RoadError, match=r"bent or stretched, .* stay 1\.\d m apart"):
+        register(drawn_surface(floor(0, along=(-15, 65))), stretched)

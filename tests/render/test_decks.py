@@ -3,21 +3,14 @@
 import cv2
 import numpy as np
 import pytest
-import torch
+from drawn_roads import surface_of
 
 from roadvggt import write_video
-from roadvggt.core.classes import ROAD
-from roadvggt.core.columns import COLOR, COLUMNS, FLAT_SCALE, MEAN, OPACITY, OPAQUE, ORIENTATION
-from roadvggt.core.gaussians import orientations
+from roadvggt.core.columns import COLOR
 from roadvggt.core.poses import nudge
-from roadvggt.core.settings import FusionSettings
-from roadvggt.fusion.dense import DenseCache, DenseChunk
-from roadvggt.fusion.finishing import fuse_surface
-from roadvggt.fusion.records import encode_records
 from roadvggt.maps.camera_path import CameraPath
 from roadvggt.maps.decks import Decks
 from roadvggt.maps.viewpoints import Viewpoint, above
-from roadvggt.runtime.context import default_runtime
 
 CELL_M = 0.2
 FLOOR_M = 2.8
@@ -25,24 +18,12 @@ SLOPE = 0.08
 """The far end of each floor is higher than the near end of the next."""
 
 
-def surface_of(points, colors):
-    """Level Gaussians at [N,3] points, in [N,3] colours."""
-    values = np.zeros((len(points), COLUMNS), np.float32)
-    values[:, MEAN] = points
-    values[:, COLOR] = colors
-    values[:, OPACITY] = OPAQUE
-    values[:, FLAT_SCALE] = CELL_M
-    values[:, ORIENTATION] = orientations(torch.tensor([[1.0, 0, 0, 0]])).numpy()
-    records = encode_records(values, np.float32(0), ROAD, compact=True)
-    return fuse_surface(DenseCache((DenseChunk.of([records]),)), FusionSettings(resolution=CELL_M), default_runtime())
-
-
 @pytest.fixture(scope="module")
 def car_park():
     """Three sloping floors: red, green and blue from the bottom up."""
     xy = np.mgrid[0:60:CELL_M, -6:6:CELL_M].reshape(2, -1).T + CELL_M / 2
     floors = [np.c_[xy, SLOPE * xy[:, 0] + floor * FLOOR_M] for floor in range(3)]
-    return surface_of(np.concatenate(floors), np.eye(3).repeat(len(xy), 0))
+    return surface_of(np.concatenate(floors), np.eye(3).repeat(len(xy), 0), CELL_M)
 
 
 def floor_shares(surface, floor, height, file):
@@ -79,6 +60,6 @@ def test_a_spiral_ramp_is_uncovered_for_half_a_turn_each_way():
     turns, radii = np.mgrid[0:3:0.002, 8:13:0.15].reshape(2, -1)
     angles = 2 * np.pi * turns
     points = np.c_[radii * np.cos(angles), radii * np.sin(angles), FLOOR_M * turns]
-    overhead = Decks(surface_of(points, 0.5)).over(np.array([[10, 0, FLOOR_M]]))
+    overhead = Decks(surface_of(points, 0.5, CELL_M)).over(np.array([[10, 0, FLOOR_M]]))
     assert not overhead.holds(points[turns < 1.4]).any()
     assert overhead.holds(points[turns > 1.6]).mean() > 0.99

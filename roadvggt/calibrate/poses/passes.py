@@ -1,0 +1,116 @@
+"""Finding where a drive comes by a place again, and how far its log puts the two passes apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from roadvggt.calibrate.poses.overlaps import Photos
+from roadvggt.calibrate.poses.texture import PER_METRE, Sighting
+from roadvggt.calibrate.poses.wide_search import MAX_DECK_GAP_M, REACH_M, Doubt, Fit, best_of, search_widely
+from roadvggt.core.grid import runs_of
+from roadvggt.geometry.ground import Ground
+from roadvggt.geometry.sampling import sample_ground
+from roadvggt.logs.log import Frame, travel_m
+
+_SECTION_M = 25.0
+"""Of driving. It is long enough to hold something that does not repeat, and too short for a log to drift much."""
+_MIN_FRAME_STEP_M = 1.5
+"""Frames that are closer add cost and no ground."""
+_ASIDE_M = 6.0
+"""A second pass may truly be a lane or two to the side, beyond what its log errs by."""
+_MIN_LOOP_M = 50.0
+"""The driving that must lie between two passes, so that a frame's own neighbours do not count as one."""
+_HEIGHT_DRIFT_PER_M = 0.02
+"""Levelled heights drift by less than this for each metre driven. A quicker climb is a ramp."""
+_MAX_EARLIER_PASSES = 3
+"""The nearest are tried, which bounds the cost of a place that is passed many times."""
+_VIEW_REACH_M = 17.0
+"""Ground that is further from a camera is too blurred to match."""
+_TINY_FADE = 1e-3
+"""Lets the rim of a photo count where no other shows the ground."""
+
+
+class Revisit(NamedTuple):
+    """A section of a drive, and the earlier passes that it may lie on. Each is given by the indices of its frames."""
+
+    later: np.ndarray
+    earlier: list[np.ndarray]
+
+
+class Closure(NamedTuple):
+    """How a later pass lies on an earlier one, at a frame of each."""
+
+    earlier: int
+    later: int
+    fit: Fit
+
+
+def find_revisits(frames: list[Frame]) -> list[Revisit]:
+    """The sections that come as near to an earlier part of the drive as GPS errs."""
+    travel = travel_m(frames)
+    positions = np.array([frame.position for frame in frames])
+    _, spaced = np.unique(travel // _MIN_FRAME_STEP_M, return_index=True)
+    tree = KDTree(positions[spaced, :2])
+
+    def earlier_near(later: int) -> np.ndarray:
+        """[N] the frames of earlier passes that may be where this one is."""
+        near = spaced[tree.query_ball_point(positions[later, :2], REACH_M + _ASIDE_M)]
+        driven_m = travel[later] - travel[near]
+        most_drift_m = np.minimum(MAX_DECK_GAP_M + _HEIGHT_DRIFT_PER_M * driven_m, REACH_M)
+        return near[(driven_m > _MIN_LOOP_M) & (np.abs(positions[near, 2] - positions[later, 2]) < most_drift_m)]
+
+    found = []
+    for section in _sections(spaced, travel):
+        near = np.unique(np.concatenate([earlier_near(later) for later in section]))
+        if not len(near):
+            continue
+        passes = np.split(near, 1 + np.flatnonzero(np.diff(travel[near]) > _SECTION_M))
+        gaps_m = [KDTree(positions[each]).query(positions[section])[0].mean() for each in passes]
+        nearest = np.argsort(gaps_m)[:_MAX_EARLIER_PASSES]
+        found.append(Revisit(later=section, earlier=[passes[index] for index in nearest]))
+    return found
+
+
+def _sections(indices: np.ndarray, travel: np.ndarray) -> list[np.ndarray]:
+    """[N] frames in even runs of about `_SECTION_M`, none of which spans a break. `travel` is of all [frames]."""
+    sections = []
+    for unbroken in np.split(indices, 1 + np.flatnonzero(np.diff(travel[indices]) > _MIN_LOOP_M)):
+        along_m = travel[unbroken] - travel[unbroken[0]]
+        length_m = along_m[-1] + _MIN_FRAME_STEP_M
+        count = max(round(length_m / _SECTION_M), 1)
+        sections += [unbroken[run] for run in runs_of((count * along_m / length_m).astype(int))]
+    return sections
+
+
+def place_revisit(revisit: Revisit, frames: list[Frame], photos: Photos, ground: Ground) -> Closure | Doubt:
+    """Its fit on the earlier pass that it is most like, or why it has none."""
+    later = _sightings(revisit.later, frames, photos, ground)
+    outcomes = [search_widely(_sightings(earlier, frames, photos, ground), later) for earlier in revisit.earlier]
+    best = best_of(outcomes)
+    if isinstance(best, Doubt):
+        return best
+    earlier = next(each for each, outcome in zip(revisit.earlier, outcomes, strict=True) if outcome is best)
+    return Closure(
+        earlier=_nearest(earlier, frames, best.centre + best.shift),
+        later=_nearest(revisit.later, frames, best.centre),
+        fit=best,
+    )
+
+
+def _sightings(indices: np.ndarray, frames: list[Frame], photos: Photos, ground: Ground) -> list[Sighting]:
+    """Of each view of [N] frames. Near views far outweigh the others, as errors in pitch move their ground least."""
+    first_views = np.cumsum([0, *(len(frame.views) for frame in frames)])
+    sightings = []
+    for index in indices:
+        field = ground.under(index)
+        for number, view in enumerate(frames[index].views, first_views[index]):
+            samples = sample_ground(photos(number), view.world_from_camera, field, {_VIEW_REACH_M: PER_METRE})
+            weights = (samples.fades + _TINY_FADE) / samples.areas**2
+            sightings.append(Sighting(samples.points, samples.colors, samples.labels, weights))
+    return sightings
+
+
+def _nearest(indices: np.ndarray, frames: list[Frame], point: np.ndarray) -> int:
+    """The one of [N] frames that is nearest to a [3] point."""
+    return int(min(indices, key=lambda index: np.linalg.norm(frames[index].position - point)))
