@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from flaws import stamp_pictures
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -132,13 +133,13 @@ def test_mistakes_in_poses_are_named_without_lidar_too(name, own_log):
     assert mistake.message in str(findings[0])
 
 
-def test_a_clock_offset_is_measured(street_log, tmp_path):
+@pytest.mark.parametrize("late_s", [0.3, -0.2])
+def test_a_clock_offset_is_measured(late_s, street_log, tmp_path):
     folder = shutil.copytree(street_log.root, tmp_path / "log")
-    for path in [*folder.glob("cameras/*/*"), *folder.glob("labels/*/*")]:
-        path.rename(path.with_stem(f"{float(path.stem) + 0.2:.3f}"))
+    stamp_pictures(folder, late_s=late_s)
     (finding,) = check_log(open_log(folder))
     offset_s = re.search(r"clock .* best (\S+) s", finding.problem).group(1)
-    assert float(offset_s) == pytest.approx(-0.2, abs=0.05)
+    assert float(offset_s) == pytest.approx(-late_s, abs=0.02)
 
 
 def test_the_command_lists_a_good_log_and_draws_its_lidar(short_log, tmp_path, capsys):

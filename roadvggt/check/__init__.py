@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from roadvggt.check.clock import check_clock
+from roadvggt.calibrate.poses.noise import PoseNoise, measure_noise
+from roadvggt.calibrate.poses.steady import steady_frames
+from roadvggt.check.clock import measure_clock
 from roadvggt.check.motion import check_motion
 from roadvggt.check.overlay import sample_overlays
 from roadvggt.check.sensors import check_sensors
@@ -14,7 +16,7 @@ from roadvggt.core.findings import Finding
 from roadvggt.core.pictures import write_picture
 from roadvggt.core.settings import PredictionSettings
 from roadvggt.geometry.sources.lidar import LidarReturns
-from roadvggt.logs.log import Log
+from roadvggt.logs.log import Frame, Log
 from roadvggt.runtime.context import Runtime, default_runtime
 from roadvggt.runtime.progress import Report
 from roadvggt.segment.labeller import Labeller
@@ -41,13 +43,34 @@ def check_log(log: Log, pictures: str | Path | None = None, *, runtime: Runtime 
     """All checks. `pictures` is a folder for photos with the LiDAR drawn over them."""
     settings = PredictionSettings()
     findings = quick_findings(log, settings)
-    labeller = Labeller(settings, log.views, runtime or default_runtime())
-    overlays = sample_overlays(log.frames, labeller)
+    runtime = runtime or default_runtime()
+    labeller = Labeller(settings, log.views, runtime)
     if pictures:
-        for number, overlay in enumerate(overlays):
+        for number, overlay in enumerate(sample_overlays(log.frames, labeller)):
             write_picture(Path(pictures) / f"lidar-{number:02}.jpg", overlay.draw())
-    # The clock is measured with the poses, mountings and labels, so it means nothing while one of those is wrong.
-    return findings or check_clock(overlays)
+    # These are measured with the poses, mountings and labels, so they mean nothing while one of those is wrong.
+    return findings or _mendable_findings(log.frames, labeller, runtime)
+
+
+def _mendable_findings(frames: list[Frame], labeller: Labeller, runtime: Runtime) -> list[Finding]:
+    """What a reconstruction would mend by itself."""
+    findings = []
+    noise = measure_noise(frames)
+    if noise.is_large:
+        findings.append(Finding(noise_problem(noise), "A reconstruction takes each step from the pictures instead."))
+        frames = steady_frames(frames, noise)
+    offset_s = measure_clock(frames, LidarReturns(frames, Report()), labeller, runtime.threads)
+    if offset_s is not None:
+        findings.append(Finding(clock_problem(offset_s), "Add that to the pictures' times, as a reconstruction will."))
+    return findings
+
+
+def noise_problem(noise: PoseNoise) -> str:
+    return f"The positions are noisy: they stray by about {noise.position_m:.1f} m from any path that a car could take."
+
+
+def clock_problem(offset_s: float) -> str:
+    return f"The cameras' clock seems to be off: pictures fit the LiDAR best {offset_s:+.2f} s from their times."
 
 
 def contents(log: Log) -> list[str]:

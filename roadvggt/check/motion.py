@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roadvggt.calibrate.poses.noise import FIX_INTERVAL_S, NOISY_M, departures, spread
 from roadvggt.check.pose_mistakes import POSE_MISTAKES, PoseMistake, Repair, as_logged, scale_position
 from roadvggt.check.spacing import evenly_spaced
 from roadvggt.check.sweep_overlap import SweepOverlap
@@ -14,6 +15,7 @@ from roadvggt.logs.log import Frame
 
 _SAMPLED_FRAMES = 300
 """Enough for a median, and keeps the check quick on a long drive."""
+_MIN_SAMPLED_FRAMES = 5
 _MIN_UPRIGHT_COSINE = 0.8
 """A tilt of 37 degrees, which is steeper than any street."""
 _MAX_SPEED_M_S = 75.0
@@ -22,6 +24,8 @@ _MAX_REVERSE_M_S = 5
 """A car may reverse, but only slowly."""
 _MOVING_M_S = 1.5
 """Below walking pace, a step's direction is mostly noise."""
+_MIN_STEP_SIGMAS = 8
+"""So it is in a step that is under so many times the positions' own noise."""
 _MIN_AHEAD_COSINE = 0.85
 """A car moves within 32 degrees of its own axis, even in a bend."""
 _MAX_STEP_S = 3
@@ -65,7 +69,8 @@ def check_motion(frames: list[Frame], lidar: LidarReturns) -> list[Finding]:
 
 def _impossible_motion(frames: list[Frame], repair: Repair) -> str | None:
     """What the car does, after this repair of its poses, that no car would."""
-    frames = evenly_spaced(frames, _SAMPLED_FRAMES)
+    noise_m = _position_noise_m(frames, repair)
+    frames = evenly_spaced(frames, _frames_to_sample(frames, noise_m))
     poses = np.array([repair(frame.world_from_ego) for frame in frames])
     rotations = poses[:, :3, :3]
     positions = poses[:, :3, 3]
@@ -79,7 +84,7 @@ def _impossible_motion(frames: list[Frame], repair: Repair) -> str | None:
     if len(speeds) and np.median(speeds) > _MAX_SPEED_M_S:
         return f"The car moves at {np.median(speeds):,.0f} m/s."
 
-    is_moving = (speeds > _MOVING_M_S) & (steps_s < _MAX_STEP_S)
+    is_moving = (speeds > _MOVING_M_S) & (steps_s < _MAX_STEP_S) & (steps_m > _MIN_STEP_SIGMAS * noise_m)
     if is_moving.sum() < 2:
         return None
     ahead_m = steps_in_car_axes[is_moving, 0]
@@ -88,6 +93,21 @@ def _impossible_motion(frames: list[Frame], repair: Repair) -> str | None:
     if np.median(ahead_m / steps_s[is_moving]) < -_MAX_REVERSE_M_S:
         return "The car drives backwards at speed."
     return None
+
+
+def _position_noise_m(frames: list[Frame], repair: Repair) -> float:
+    """From the positions alone, as the rotations are in doubt here."""
+    middle = max(0, len(frames) - _SAMPLED_FRAMES) // 2
+    positions = np.array([repair(frame.world_from_ego)[:3, 3] for frame in frames[middle : middle + _SAMPLED_FRAMES]])
+    return spread([departures(positions[:, :2], order=3)])
+
+
+def _frames_to_sample(frames: list[Frame], noise_m: float) -> int:
+    """Fewer where positions are noisy, so that the car gets clear of the noise between two."""
+    if noise_m < NOISY_M:
+        return _SAMPLED_FRAMES
+    duration_s = frames[-1].time_s - frames[0].time_s
+    return int(np.clip(duration_s / FIX_INTERVAL_S, _MIN_SAMPLED_FRAMES, _SAMPLED_FRAMES))
 
 
 def _best_explanation(frames: list[Frame], sweeps: SweepOverlap) -> _Explanation | None:

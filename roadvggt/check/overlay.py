@@ -1,4 +1,4 @@
-"""A frame's LiDAR returns projected into one of its pictures, to be drawn for the user or compared with the labels."""
+"""A frame's LiDAR returns projected into one of its pictures, to be drawn for the user."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,9 @@ import numpy as np
 
 from roadvggt.check.spacing import evenly_spaced
 from roadvggt.core.camera import Camera, Projection
-from roadvggt.core.poses import nudge
 from roadvggt.geometry.returns import Returns
 from roadvggt.geometry.sources.lidar import LidarReturns
-from roadvggt.logs.log import Frame, MotionRates, View, motion_rates
+from roadvggt.logs.log import Frame, View
 from roadvggt.runtime.progress import Report
 from roadvggt.segment.labeller import LabelledPicture, Labeller, PictureError
 
@@ -36,25 +35,19 @@ class Overlay:
     view: View
     picture: LabelledPicture
     returns: Returns
-    rates: MotionRates
 
-    def camera(self, later_s: float = 0) -> Camera:
-        """The picture's camera in the frame's ego coordinates, had the picture been taken so much later."""
-        motion = nudge(self.rates.velocity * later_s, self.rates.turn_rate * later_s, about=self.frame.position)
-        ego_from_camera = np.linalg.solve(self.frame.world_from_ego, motion @ self.view.world_from_camera)
+    def camera(self) -> Camera:
+        """The picture's camera in the frame's ego coordinates."""
+        ego_from_camera = np.linalg.solve(self.frame.world_from_ego, self.view.world_from_camera)
         height, width = self.picture.labels.shape
         return Camera(ego_from_camera, self.picture.intrinsics, width, height)
-
-    def labels_under(self, points: np.ndarray, later_s: float) -> np.ndarray:
-        """[M] the labels that the visible ones of [N,3] ego points land on, had the picture been taken later."""
-        return self.picture.labels[_project_visible(self.camera(later_s), points).nearest_pixels()]
 
     def draw(self) -> np.ndarray:
         """[H,W,3] the picture with ground returns in green, and the others from red (near) to blue (far)."""
         rgb = self.picture.rgb.copy()
         camera = self.camera()
-        ground = _project_visible(camera, self.returns.ground)
-        clutter = _project_visible(camera, self.returns.clutter)
+        ground = project_visible(camera, self.returns.ground)
+        clutter = project_visible(camera, self.returns.clutter)
         blueness = np.minimum(clutter.depth / _BLUE_DEPTH_M, 1)
         _draw_dots(rgb, ground, [_GROUND_RGB] * len(ground.depth))
         _draw_dots(rgb, clutter, [(255 * (1 - blue), _CLUTTER_GREEN, 255 * blue) for blue in blueness])
@@ -73,13 +66,12 @@ def sample_overlays(frames: list[Frame], labeller: Labeller) -> list[Overlay]:
             picture = labeller.label(view, frame)
         except PictureError:  # a broken picture costs only itself
             continue
-        rates = motion_rates(frames, index)
         returns = lidar.of_frame(index)
-        overlays.append(Overlay(frame=frame, view=view, picture=picture, returns=returns, rates=rates))
+        overlays.append(Overlay(frame=frame, view=view, picture=picture, returns=returns))
     return overlays
 
 
-def _project_visible(camera: Camera, points: np.ndarray) -> Projection:
+def project_visible(camera: Camera, points: np.ndarray) -> Projection:
     """Of those [N,3] points that are in the picture."""
     projection = camera.project(points)
     return projection.where(camera.contains(projection) & (projection.depth > _MIN_DEPTH_M))

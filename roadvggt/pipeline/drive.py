@@ -1,11 +1,12 @@
 """What the stages pass to one another: a drive as it was logged, and then what has been solved for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from roadvggt.calibrate.exposure.consensus import Consensus
+from roadvggt.calibrate.poses.noise import PoseNoise
 from roadvggt.core.errors import RoadError
 from roadvggt.core.poses import Origin, local_from_world
 from roadvggt.core.settings import PredictionSettings
@@ -35,11 +36,24 @@ class Drive:
     runtime: Runtime
     origin: Origin
     logged_frames: list[Frame]
-    """The log's frames, moved to the origin and not yet refined."""
+    """The log's frames, moved to the origin. Noise and the clock may be mended, but nothing is refined."""
     lidar: LidarReturns
     ground_source: GroundSource
     withheld: frozenset[int]
     """The indices of frames that are posed, but add nothing to the ground or the map, so that they can test it."""
+    noise: PoseNoise | None = None
+    """Of the log's own poses, if it was so large that they were steadied."""
+
+    @property
+    def assumes_ground(self) -> bool:
+        """Whether nothing measures the ground, so that it is taken to be the plane of the wheels."""
+        return not self.models.omnivggt_weights and not any(frame.sweeps for frame in self.logged_frames)
+
+    def with_frames(self, frames: list[Frame]) -> "Drive":
+        """As if the log had held these frames, whose sweeps are read afresh."""
+        lidar = LidarReturns(frames, self.runtime.report)
+        ground_source = _choose_ground_source(frames, lidar, self.models, self.runtime)
+        return replace(self, logged_frames=frames, lidar=lidar, ground_source=ground_source)
 
 
 class UsedView(NamedTuple):

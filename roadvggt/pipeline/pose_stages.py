@@ -7,6 +7,7 @@ import numpy as np
 from roadvggt.calibrate.poses.align import align_views
 from roadvggt.calibrate.poses.level import level_frames
 from roadvggt.calibrate.poses.loops import close_loops
+from roadvggt.calibrate.poses.overlaps import Matcher
 from roadvggt.geometry.ground import Ground
 from roadvggt.geometry.height_field import HeightField
 from roadvggt.logs.log import Frame
@@ -28,6 +29,11 @@ def rough_ground(drive: Drive, frames: list[Frame]) -> Ground:
     return Ground(frames, drive.ground_source, drive.runtime, drive.withheld, pooled=drive.settings.uses("pool"))
 
 
+def matcher_on(drive: Drive, views: ViewStore, ground: Ground) -> Matcher:
+    """Matches this drive's views on a ground."""
+    return Matcher(views.small_photo, ground, drive.assumes_ground, drive.runtime.threads)
+
+
 def remove_drift(drive: Drive, views: ViewStore, frames: list[Frame]) -> Geometry:
     """Line up the passes of a drive that comes by one place twice."""
     logged = Geometry(frames, rough_ground(drive, frames))
@@ -43,14 +49,14 @@ def remove_drift(drive: Drive, views: ViewStore, frames: list[Frame]) -> Geometr
 
 def align_poses(drive: Drive, views: ViewStore, rough: Geometry) -> Geometry:
     """Refine mountings, clocks and poses until the views agree on the ground, and fit that ground with its kerbs."""
-    refit = partial(_ground_with_kerbs, drive, views)
+    refit = partial(ground_with_kerbs, drive, views)
     with drive.runtime.report.timing("align"):
         if not drive.settings.uses("align"):
             return Geometry(rough.frames, refit(rough.frames))
-        return Geometry(*align_views(rough.frames, views.small_photo, rough.ground, refit, drive.runtime))
+        return Geometry(*align_views(rough.frames, matcher_on(drive, views, rough.ground), refit, drive.runtime))
 
 
-def _ground_with_kerbs(drive: Drive, views: ViewStore, frames: list[Frame]) -> Ground:
+def ground_with_kerbs(drive: Drive, views: ViewStore, frames: list[Frame]) -> Ground:
     """The fitted ground, with a step between the road and what lies beside it where the pictures show its edge."""
 
     def find_road(frame_indices: list[int], field: HeightField) -> np.ndarray | None:

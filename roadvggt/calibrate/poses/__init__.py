@@ -2,4 +2,7 @@
 
 The three solves are `level`, `loops` and `align`. The last two repeat the same steps: `pairs` chooses views, `overlaps`
 draws each as an `ortho` and finds their `matches`, and `motions` solves those for the `unknowns`.
+
+Flaws that are too large for those are mended first. `noise` measures a log's, `steady` smooths its poses and `track`
+then follows the pictures. `rig_height` finds the ground without LiDAR, and `path` poses a sensor at another time.
 """

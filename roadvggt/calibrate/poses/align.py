@@ -11,7 +11,7 @@ from scipy import sparse
 
 from roadvggt.calibrate.poses.matches import Search
 from roadvggt.calibrate.poses.motions import solve_motions
-from roadvggt.calibrate.poses.overlaps import Photos, match_views
+from roadvggt.calibrate.poses.overlaps import Matcher
 from roadvggt.calibrate.poses.pairs import pairs_along, revisits, view_pairs
 from roadvggt.calibrate.poses.unknowns import Unknowns
 from roadvggt.geometry.ground import Ground
@@ -32,7 +32,7 @@ _REFIT_ROUND = 2
 
 
 def align_views(
-    frames: list[Frame], photos: Photos, ground: Ground, refit: Callable[[list[Frame]], Ground], runtime: Runtime
+    frames: list[Frame], matcher: Matcher, refit: Callable[[list[Frame]], Ground], runtime: Runtime
 ) -> tuple[list[Frame], Ground]:
     """The frames with their views aligned, and the ground that `refit` gave for them on the way."""
     within_frames = [(index, index) for index in range(len(frames))]
@@ -44,9 +44,9 @@ def align_views(
     solution = as_logged
     for round_number, search in enumerate(runtime.track("Aligning views", _SEARCHES)):
         if round_number == _REFIT_ROUND:
-            ground = refit(frames)
-        overlaps = match_views(frames, pairs, photos=photos, ground=ground, search=search, threads=runtime.threads)
+            matcher = matcher._replace(ground=refit(frames))
+        overlaps = matcher.match(frames, pairs, search)
         found = solve_motions(overlaps, unknowns, prior=prior, start=solution)
         solution = as_logged if found is None else found  # what a later round cannot confirm is undone
         frames = unknowns.apply(solution)
-    return frames, ground
+    return frames, matcher.ground

@@ -4,17 +4,19 @@ All are solved at once and tied to the log's own attitude, so that a long drive 
 """
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.poses.ground_cells import GroundCells, average_in_cells, compare_cells
-from roadvggt.calibrate.poses.pairs import Pair, pairs_along, revisits
+from roadvggt.calibrate.poses.noise import has_heights, has_tilts, spread, steps_in_car_axes
+from roadvggt.calibrate.poses.pairs import pairs_along, revisits
 from roadvggt.core.least_squares import solve_normal
 from roadvggt.core.poses import nudge, rigid
 from roadvggt.geometry.sources.protocol import GroundSource
-from roadvggt.logs.log import Frame, View, travel_m
+from roadvggt.logs.log import Frame, View, is_jump, travel_m
 from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.spill import Spilled
 
@@ -22,12 +24,16 @@ _PAIR_GAPS_M = (2, 5, 9, 14)
 """Near frames share most cells, and further ones keep small errors from adding up."""
 _TILT_SIGMA = np.radians(0.3)
 """A log's attitude is measured against gravity, so it is trusted closely."""
+_NO_TILT_SIGMA = np.radians(3)
+"""For a log that stores only headings. Streets are seldom steeper."""
+_MAX_ROCKING = np.radians(0.6)
+"""A car's pitch differs from its path's slope by about half of this, as its body rocks."""
+_MIN_SLOPE_RUN_M = 0.2
+"""A shorter step has no slope to speak of."""
 _HEIGHT_SIGMA_M = 1.0
 """GPS heights wander."""
 _NO_HEIGHT_SIGMA_M = 1e3
 """For a log that stores no heights, and must not be pulled flat."""
-_MIN_HEIGHT_RANGE_M = 1e-3
-"""A log whose heights differ by less stores none."""
 _TINY_STEP_M = 1e-6
 """Keeps the distance driven rising while the car stands, as interpolation needs."""
 _MIN_INTERVAL_S = 0.05
@@ -45,51 +51,82 @@ class _Corrections(NamedTuple):
     """[frames]."""
 
 
+class _StoredGround(NamedTuple):
+    """One frame's."""
+
+    cells: list[Spilled]
+    """The fields of its `GroundCells`."""
+    is_assumed: bool
+
+
 def level_frames(frames: list[Frame], source: GroundSource, runtime: Runtime) -> list[Frame]:
     """The frames, lifted and tilted so that their ground meets. One without ground follows those around it."""
-    cells = _read_cells(frames, source, runtime)
-    if not cells:
+    grounds = _read_grounds(frames, source, runtime)
+    if not grounds:
         return frames
-    with_ground = list(cells)
+    with_ground = list(grounds)
     measured = [frames[index] for index in with_ground]
-    equations = _LevelEquations(measured, list(cells.values()), _height_sigma_m(frames))
+    equations = _LevelEquations(measured, [ground.cells for ground in grounds.values()], _prior_sigmas(frames))
 
-    def level_with(more_pairs: list[Pair]) -> list[Frame]:
-        equations.add(more_pairs)
+    def solve() -> list[Frame]:
         return _apply_corrections(frames, _interpolate(equations.solve(), frames, with_ground))
 
-    levelled = level_with(pairs_along(measured, _PAIR_GAPS_M))
+    # Assumed planes say nothing of the road. Made to meet, they would flatten hills and undo the body's true rocking.
+    keeps_tilt = np.array([ground.is_assumed for ground in grounds.values()]) & has_tilts(frames)
+    lifts_m = _lifts_from_pitch_m(frames)[with_ground]
+    for first, second in pairs_along(measured, _PAIR_GAPS_M):
+        both = [first, second]
+        equations.add(first, second, lifts_m[both] if keeps_tilt[both].all() else None)
+    levelled = solve()
+
     # Only once heights are known along the drive can a second pass be told from a bridge.
     loops = revisits([levelled[index] for index in with_ground])
-    return level_with(loops) if loops else levelled
+    for first, second in loops:
+        equations.add(first, second)
+    return solve() if loops else levelled
 
 
-def _read_cells(frames: list[Frame], source: GroundSource, runtime: Runtime) -> dict[int, list[Spilled]]:
-    """The fields of each frame's `GroundCells`, by its index. A frame without ground is left out."""
+def _read_grounds(frames: list[Frame], source: GroundSource, runtime: Runtime) -> dict[int, _StoredGround]:
+    """By each frame's index. A frame without ground is left out."""
     store = runtime.spill_store()
 
-    def read(index: int) -> list[Spilled]:
-        ground = source.returns(index).ground
-        if not len(ground):
-            return []
-        return [store.put(field) for field in average_in_cells(frames[index], ground)]
+    def read(index: int) -> _StoredGround | None:
+        returns = source.returns(index)
+        if not len(returns.ground):
+            return None
+        cells = average_in_cells(frames[index], returns.ground)
+        return _StoredGround([store.put(field) for field in cells], is_assumed=not returns.measured)
 
     per_frame = runtime.map("Reading the ground", read, range(len(frames)))
-    return {index: fields for index, fields in enumerate(per_frame) if fields}
+    return {index: ground for index, ground in enumerate(per_frame) if ground}
 
 
-def _height_sigma_m(frames: list[Frame]) -> float:
-    has_heights = np.ptp([frame.position[2] for frame in frames]) > _MIN_HEIGHT_RANGE_M
-    return _HEIGHT_SIGMA_M if has_heights else _NO_HEIGHT_SIGMA_M
+def _prior_sigmas(frames: list[Frame]) -> np.ndarray:
+    """[3] of a frame's lift and its two slopes."""
+    height_sigma_m = _HEIGHT_SIGMA_M if has_heights(frames) else _NO_HEIGHT_SIGMA_M
+    tilt_sigma = _TILT_SIGMA if has_tilts(frames) else _NO_TILT_SIGMA
+    return np.array([height_sigma_m, tilt_sigma, tilt_sigma])
+
+
+def _lifts_from_pitch_m(frames: list[Frame]) -> np.ndarray:
+    """[frames] what the heights need where no ground is measured: nothing, unless they contradict the car's pitch."""
+    ahead_m, _, hops_m = steps_in_car_axes(frames).T
+    is_step = ~np.array([is_jump(*step) for step in pairwise(frames)], bool)
+    is_driven = is_step & (np.abs(ahead_m) > _MIN_SLOPE_RUN_M)
+    slopes = hops_m[is_driven] / ahead_m[is_driven]
+    rocking = spread([slopes - np.median(slopes)]) if len(slopes) else 0
+    if has_heights(frames) and rocking < _MAX_ROCKING:
+        return np.zeros(len(frames))
+    return -np.r_[0, np.cumsum(hops_m * is_step)]
 
 
 class _LevelEquations:
     """Sparse normal equations in each frame's lift and two slopes. They start as the prior at no change."""
 
-    def __init__(self, frames: list[Frame], cells: list[list[Spilled]], height_sigma_m: float) -> None:
+    def __init__(self, frames: list[Frame], cells: list[list[Spilled]], prior_sigmas: np.ndarray) -> None:
         self._frames = frames
         self._cells = cells
-        prior = np.tile([height_sigma_m, _TILT_SIGMA, _TILT_SIGMA], len(frames)) ** -2.0
+        prior = np.tile(prior_sigmas, len(frames)) ** -2.0
         diagonal = np.arange(len(prior))
         self._indices = diagonal.reshape(-1, 3)  # of each frame's unknowns
         self._rows = [diagonal]
@@ -97,17 +134,16 @@ class _LevelEquations:
         self._entries = [prior]
         self._target = np.zeros(len(prior))
 
-    def add(self, pairs: list[Pair]) -> None:
-        """Take in what these pairs of its frames say."""
-        for first, second in pairs:
-            pair = compare_cells(self._frames[first], self._load(first), self._frames[second], self._load(second))
-            if pair is None:
-                continue
-            indices = self._indices[[first, second]].ravel()
-            self._rows.append(np.repeat(indices, len(indices)))
-            self._columns.append(np.tile(indices, len(indices)))
-            self._entries.append(pair.normal.ravel())
-            self._target[indices] += pair.target
+    def add(self, first: int, second: int, lifts_m: np.ndarray | None = None) -> None:
+        """Take in what the ground of two of its frames says, or else that they are to differ by [2] lifts alone."""
+        pair = compare_cells(self._frames[first], self._load(first), self._frames[second], self._load(second))
+        if pair is None:
+            return
+        indices = self._indices[[first, second]].ravel()
+        self._rows.append(np.repeat(indices, len(indices)))
+        self._columns.append(np.tile(indices, len(indices)))
+        self._entries.append(pair.normal.ravel())
+        self._target[indices] += pair.target if lifts_m is None else pair.normal @ np.kron(lifts_m, (1, 0, 0))
 
     def solve(self) -> _Corrections:
         rows = np.concatenate(self._rows)

@@ -12,8 +12,6 @@ from roadvggt.calibrate.poses.overlaps import Overlaps
 from roadvggt.calibrate.poses.unknowns import MOTION_SIZE, Unknowns
 from roadvggt.core.least_squares import fit_robustly, solve_normal
 
-_GROUND_SIGMA_M = 0.008
-"""The error of the fitted ground's height. It slides two views differently, and no pose should answer for that."""
 _TOLERANCES = (30, 15, 8, 4, 3, 2, 2)
 """In standard deviations. They start wide, since at first even a true match is as far off as the poses are."""
 _MAX_AGREEING_ERROR = 2
@@ -76,8 +74,8 @@ def _whitened_equations(overlaps: Overlaps) -> np.ndarray:
     first_slides = _slide_jacobians(matches.points, eyes[:, 0])
     second_slides = _slide_jacobians(matches.points, eyes[:, 1])
 
-    # Ground that is too low looks like two cameras that are too high.
-    parallax = _GROUND_SIGMA_M * (first_slides - second_slides)[:, :, 2]
+    # Ground that is too low looks like two cameras that are too high, and no pose should answer for that.
+    parallax = np.reshape(overlaps.ground_sigmas_m, (-1, 1)) * (first_slides - second_slides)[:, :, 2]
     covariances = np.linalg.inv(matches.information) + parallax[:, None] * parallax[..., None]
     whitening = np.linalg.inv(np.linalg.cholesky(covariances))
     return whitening @ np.concatenate([first_slides, -second_slides, matches.shifts[..., None]], 2)

@@ -10,6 +10,8 @@ Pair = tuple[int, int]
 
 _MAX_ALONG_M = 25
 """Frames that are further apart along the drive share little ground."""
+_MAX_STEP_M = 50
+"""Yet a frame is compared with the next as long as two sweeps can meet, since nothing else ties them together."""
 _REVISIT_M = 8.0
 """A second pass may be a lane or two to the side."""
 _MIN_LOOP_M = 50.0
@@ -32,7 +34,8 @@ def pairs_along(frames: list[Frame], gaps_m: tuple[float, ...]) -> list[Pair]:
     for earlier in range(last):
         at_gaps = np.minimum(travel.searchsorted(travel[earlier] + np.array(gaps_m)), last)
         for later in (earlier + 1, *at_gaps.tolist()):
-            if later > earlier and travel[later] - travel[earlier] < _MAX_ALONG_M:
+            reach_m = _MAX_STEP_M if later == earlier + 1 else _MAX_ALONG_M
+            if later > earlier and travel[later] - travel[earlier] < reach_m:
                 pairs.add((earlier, later))
     return sorted(pairs)
 

@@ -31,7 +31,7 @@ class _ViewUnknowns(NamedTuple):
     turn_y: float
 
 
-class _CameraUnknowns(NamedTuple):
+class CameraUnknowns(NamedTuple):
     """The error in one camera's mounting, in metres and radians of its own axes, and in its clock."""
 
     right: float
@@ -44,9 +44,9 @@ class _CameraUnknowns(NamedTuple):
 
 
 # Standard deviations about the log's values. They are what a solve may spend, so they say how far each is trusted.
-_FRAME_SIGMAS = FrameUnknowns(x=0.05, y=0.05, yaw=np.radians(0.15))
+FRAME_SIGMAS = FrameUnknowns(x=0.05, y=0.05, yaw=np.radians(0.15))
 _VIEW_SIGMAS = _ViewUnknowns(z=0.003, turn_x=np.radians(0.03), turn_y=np.radians(0.03))
-_CAMERA_SIGMAS = _CameraUnknowns(
+_CAMERA_SIGMAS = CameraUnknowns(
     right=0.01,
     down=0.03,
     ahead=0.01,
@@ -55,6 +55,8 @@ _CAMERA_SIGMAS = _CameraUnknowns(
     roll=np.radians(0.5),
     clock_s=0.02,
 )
+HELD_SIGMA = 1e-5
+"""For an unknown that is to stay as logged."""
 
 _VIEW_JACOBIAN = np.eye(MOTION_SIZE, len(_VIEW_SIGMAS), k=-2)
 """[6,3]. A view's own unknowns are the third to fifth numbers of its motion."""
@@ -67,13 +69,15 @@ class Unknowns:
     """[U] standard deviations of their priors."""
     frame_size: int
     """How many of them belong to frames."""
+    of_cameras: CameraUnknowns
+    """Each field holds the [cameras] places of that unknown in the vector."""
     to_motions: sparse.csr_matrix
     """[6 * views, U] takes their values to each view's motion."""
 
     def __init__(self, frames: list[Frame]) -> None:
         self._frames = frames
         cameras = sorted({view.camera for frame in frames for view in frame.views})
-        frame_sigmas = np.tile(_FRAME_SIGMAS, len(frames))
+        frame_sigmas = np.tile(FRAME_SIGMAS, len(frames))
         view_sigmas = np.tile(_VIEW_SIGMAS, sum(len(frame.views) for frame in frames))
         camera_sigmas = np.tile(_CAMERA_SIGMAS, len(cameras))
         self.sigmas = np.concatenate([frame_sigmas, view_sigmas, camera_sigmas])
@@ -81,9 +85,13 @@ class Unknowns:
 
         indices = np.arange(len(self.sigmas))
         of_frames, of_views, of_cameras = np.split(indices, np.cumsum([len(frame_sigmas), len(view_sigmas)]))
-        of_frames = of_frames.reshape(-1, len(_FRAME_SIGMAS))
+        of_frames = of_frames.reshape(-1, len(FRAME_SIGMAS))
         of_views = of_views.reshape(-1, len(_VIEW_SIGMAS))
         of_cameras = of_cameras.reshape(-1, len(_CAMERA_SIGMAS))
+        self.of_cameras = CameraUnknowns(*of_cameras.T)
+        if not any(frame.sweeps for frame in frames):
+            # Only the cameras' clocks against one another can be seen. Together they would slide along the road.
+            self.sigmas[self.of_cameras.clock_s[:1]] = HELD_SIGMA
 
         jacobians: list[np.ndarray] = []
         columns = []
@@ -98,7 +106,7 @@ class Unknowns:
 
     def apply(self, solution: np.ndarray) -> list[Frame]:
         """The frames and their views, moved by [U] values of the unknowns."""
-        frame_errors = solution[: self.frame_size].reshape(-1, len(_FRAME_SIGMAS))
+        frame_errors = solution[: self.frame_size].reshape(-1, len(FRAME_SIGMAS))
         view_motions = iter((self.to_motions @ solution).reshape(-1, MOTION_SIZE))
         moved = []
         for frame, error in zip(self._frames, map(FrameUnknowns._make, frame_errors), strict=True):
