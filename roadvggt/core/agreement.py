@@ -24,7 +24,7 @@ class StretchAgreement(msgspec.Struct, frozen=True, kw_only=True):
     lidar_cm: float | None = None
     """How far above or below the LiDAR's ground the rays of two views meet, likewise."""
     heights_assumed: bool = False
-    """Whether the views were compared on ground that no sweep of this stretch measured."""
+    """Whether the views were compared on ground that no sweep measured, on all or part of it."""
     left_out: bool = False
     """Whether its frames added nothing to the map."""
 
@@ -44,9 +44,11 @@ class StretchAgreement(msgspec.Struct, frozen=True, kw_only=True):
         if self.verdict != "passed":
             return self.outcome
         words = f"{self.views_cm:.1f} cm"
+        if self.heights_assumed:
+            words += f" {ON_ASSUMED_HEIGHTS}"
         if self.lidar_cm is not None:
             words += f", LiDAR {self.lidar_cm:.1f} cm"
-        return f"{words} {ON_ASSUMED_HEIGHTS}" if self.heights_assumed else words
+        return words
 
 
 class Agreement(msgspec.Struct, frozen=True, kw_only=True):

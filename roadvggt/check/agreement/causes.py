@@ -117,7 +117,7 @@ class Inquiry:
         problem = (
             f"The cameras' clock is far out: pictures fit the LiDAR best about {delay.value:+.1f} s from their times."
         )
-        return Finding(problem, "Add that to the pictures' times.")
+        return Finding(problem, "Check the pictures' times against the trajectory's.")
 
     def _misfit_with_lidar(self) -> Finding | None:
         misfit = self._sightings.misfit

@@ -29,9 +29,12 @@ _MIN_TEXTURED_TILES = 4
 """With fewer, one moving shadow could be all the texture that there is."""
 _MIN_GAPS = 5
 """Fewer give no figure."""
-_MIN_CLOSE_GAPS = 8
+_MIN_DECIDING_GAPS = 8
+"""Fewer decide no outcome."""
 _CLOSE_M = 0.04
-"""So many matches this close show that views agree, though rain or glare leaves few of their tiles alike."""
+"""Matches this close show that views agree, though rain or glare leaves few of their tiles alike."""
+_APART_M = 0.08
+"""With half of their matches further apart, views do not agree, though stripes may leave many tiles alike."""
 _GAP_PERCENTILE = 75
 """Not the median: half of a road's matches may lie on lines, which are blind to any error along them."""
 
@@ -82,13 +85,23 @@ def typical_gap_m(gaps_m: Sequence[np.ndarray], min_count: int = _MIN_GAPS) -> f
 def outcome_of(links: list[Link]) -> Outcome:
     """Of these links taken together."""
     tiles = TileCounts.total([link.tiles for link in links])
-    min_share = _MIN_ALIKE_SHARE_ASSUMED if any(link.heights_assumed for link in links) else _MIN_ALIKE_SHARE
-    if tiles.alike_share >= min_share:
-        return Outcome.AGREE if tiles.alike >= _MIN_ALIKE_TILES else Outcome.BLANK
-    gap_m = typical_gap_m([link.gaps_m() for link in links], _MIN_CLOSE_GAPS)
-    if gap_m is not None and gap_m < _CLOSE_M:
+    if _agree(links, tiles):
         return Outcome.AGREE
-    return Outcome.DISAGREE if tiles.textured >= _MIN_TEXTURED_TILES else Outcome.BLANK
+    is_textured = tiles.textured >= _MIN_TEXTURED_TILES
+    return Outcome.DISAGREE if is_textured else Outcome.BLANK
+
+
+def _agree(links: list[Link], tiles: TileCounts) -> bool:
+    gaps_m = np.concatenate([np.empty(0), *(link.gaps_m() for link in links)])
+    has_gaps = len(gaps_m) >= _MIN_DECIDING_GAPS
+    if has_gaps and np.percentile(gaps_m, _GAP_PERCENTILE) < _CLOSE_M:
+        return True
+    if tiles.alike < _MIN_ALIKE_TILES:
+        return False
+    if any(link.heights_assumed for link in links):
+        return tiles.alike_share >= _MIN_ALIKE_SHARE_ASSUMED
+    are_apart = has_gaps and np.median(gaps_m) > _APART_M
+    return tiles.alike_share >= _MIN_ALIKE_SHARE and not are_apart
 
 
 def choose_stations(frames: list[Frame], withheld: frozenset[int]) -> list[int]:
