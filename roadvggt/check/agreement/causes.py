@@ -10,23 +10,27 @@ from scipy.spatial.transform import Rotation
 
 from roadvggt.check.agreement.lens import fit_lens
 from roadvggt.check.agreement.links import Link
-from roadvggt.check.agreement.standing import Sightings
+from roadvggt.check.agreement.standing import Sighting, Sightings, sample_sightings
 from roadvggt.check.agreement.steps import Comparisons, Outcome, outcome_of, typical_gap_m
 from roadvggt.check.pose_mistakes import as_logged
 from roadvggt.check.sweep_overlap import SweepOverlap
 from roadvggt.core.camera import Camera
 from roadvggt.core.findings import Finding
-from roadvggt.core.poses import nudge
+from roadvggt.core.poses import nudge, rigid
 from roadvggt.geometry.sources.lidar import LidarReturns
 from roadvggt.logs.log import Frame
 from roadvggt.segment.labeller import Labeller
 
+_FIRST_LOOK_PICTURES = 5
+"""Each is read again, which a sound drive pays for too."""
+_SEARCH_PICTURES = 9
 _USUAL_STANDING_SHARE = 0.05
-"""Of the returns that stand, sound drives put up to 3% on paving. Only a drive with more pays for a search."""
-_MAX_STANDING_SHARE = 0.3
+_MIN_UNUSUAL_PICTURES = 2
+"""Of the returns that stand, sound drives put up to 3% on paving. Only pictures with more bring on a search."""
+_MAX_STANDING_SHARE = 0.2
 """With more, the pictures and the LiDAR cannot be of one place, whatever the reason."""
-_MAX_REMAINING = 0.6
-"""A change explains the misfit with the LiDAR if it leaves no more than this share of it."""
+_MAX_REMAINING = 0.75
+"""A change explains the misfit with the LiDAR if it leaves no more than this share of it. On sound drives, none helps."""
 _DELAYS_S = np.r_[-200:-30:2, -30:-3, 4:30, 30:201:2] / 10
 """Up to the 18 s between GPS time and UTC. Smaller ones than these are the alignment's to mend."""
 _FOCAL_FACTORS = 1.04 ** np.r_[-18:-1, 2:19]
@@ -37,7 +41,7 @@ _MAX_HEIGHT_CHANGE = 0.06
 """The alignment changes a sound camera's height over measured ground by under 3%."""
 _HEIGHT_TO_FOCAL_POWERS = np.array([1, 1.25, 1.5, 2, 2.5])
 """A lone camera's height changes by the focal length's own factor, and one that others hold in place by less."""
-_MAX_REMAINING_FORESEEN = 0.85
+_MAX_REMAINING_FORESEEN = 0.9
 """Less is asked of a change that the camera's height has foretold, since there are so few to try."""
 _MAX_HEIGHT_GAP_M = 0.1
 """Between where views put the ground and the LiDAR's. Sound drives have 1 to 3 cm."""
@@ -105,13 +109,17 @@ class Inquiry:
         return any(frame.sweeps for frame in self.solved)
 
     @cached_property
-    def _sightings(self) -> Sightings:
-        return Sightings(self.logged, self.solved, self.lidar, self.labeller, camera=None)
+    def _standing_shares(self) -> list[float]:
+        return self._sightings(count=_FIRST_LOOK_PICTURES).standing_shares()
+
+    def _sightings(self, camera: str | None = None, count: int = _SEARCH_PICTURES) -> Sightings:
+        sampled = sample_sightings(self.logged, self.solved, self.labeller, count=count, camera=camera)
+        return Sightings(sampled, self.solved, self.lidar)
 
     def _wrong_clock(self) -> Finding | None:
-        if self._sightings.misfit.standing_share < _USUAL_STANDING_SHARE:
+        if sum(share > _USUAL_STANDING_SHARE for share in self._standing_shares) < _MIN_UNUSUAL_PICTURES:
             return None
-        delay = self._sightings.best_delay(_DELAYS_S)
+        delay = self._sightings().best_delay(_DELAYS_S)
         if delay.remaining > _MAX_REMAINING:
             return None
         problem = (
@@ -120,10 +128,10 @@ class Inquiry:
         return Finding(problem, "Check the pictures' times against the trajectory's.")
 
     def _misfit_with_lidar(self) -> Finding | None:
-        misfit = self._sightings.misfit
-        if not misfit.can_tell or misfit.standing_share < _MAX_STANDING_SHARE:
+        shares = self._standing_shares
+        if len(shares) <= _MIN_UNUSUAL_PICTURES or np.median(shares) < _MAX_STANDING_SHARE:
             return None
-        problem = f"The pictures show open road at {misfit.standing_share:.0%} of what the LiDAR finds standing."
+        problem = f"The pictures show open road at {np.median(shares):.0%} of what the LiDAR finds standing."
         return Finding(problem, "Check the clocks and the LiDAR's mounting: `roadvggt check` can draw both together.")
 
     def _ground_apart(self) -> Finding | None:
@@ -139,13 +147,17 @@ class Inquiry:
         height_factor = self._mounting_change(camera).height_factor
         if abs(height_factor - 1) < _MAX_HEIGHT_CHANGE:
             return None
-        sightings = Sightings(self.logged, self.solved, self.lidar, self.labeller, camera)
-        focal = sightings.best_camera(_scale_focal_length, height_factor**_HEIGHT_TO_FOCAL_POWERS)
-        return _wrong_focal_length(camera, focal.value) if focal.remaining < _MAX_REMAINING_FORESEEN else None
+        sightings = self._sightings(camera)
+        factors = height_factor**_HEIGHT_TO_FOCAL_POWERS
+        for as_turned in (False, True):
+            focal = sightings.best_camera(partial(_scale_focal_length, as_turned=as_turned), factors)
+            if focal.remaining < _MAX_REMAINING_FORESEEN:
+                return _wrong_focal_length(camera, focal.value)
+        return None
 
     def _wrong_camera(self, camera: str) -> Finding | None:
         """The focal length or the direction under which a camera's pictures fit the LiDAR clearly better, if any."""
-        sightings = Sightings(self.logged, self.solved, self.lidar, self.labeller, camera)
+        sightings = self._sightings(camera)
         focal = sightings.best_camera(_scale_focal_length, _FOCAL_FACTORS)
         pitch = sightings.best_camera(partial(_turn_about, axis=(1, 0, 0)), _TURNS_DEG)
         yaw = sightings.best_camera(partial(_turn_about, axis=(0, 1, 0)), _TURNS_DEG)
@@ -215,11 +227,14 @@ def _cameras_of(link: Link) -> set[str]:
     return {link.first.camera, link.second.camera}
 
 
-def _scale_focal_length(camera: Camera, factor: float) -> Camera:
-    return replace(camera, intrinsics=camera.intrinsics @ np.diag([factor, factor, 1]))
+def _scale_focal_length(sighting: Sighting, factor: float, *, as_turned: bool = False) -> Camera:
+    """The logged camera. `as_turned` gives it the rotation that the alignment found, which may be the truer one."""
+    pose = rigid((sighting.solved if as_turned else sighting.logged).world_from_camera[:3, :3], sighting.logged.eye)
+    intrinsics = sighting.logged.intrinsics @ np.diag([factor, factor, 1])
+    return replace(sighting.logged, world_from_camera=pose, intrinsics=intrinsics)
 
 
-def _turn_about(camera: Camera, degrees: float, *, axis: tuple[int, int, int]) -> Camera:
-    """About one of its own axes."""
+def _turn_about(sighting: Sighting, degrees: float, *, axis: tuple[int, int, int]) -> Camera:
+    """The logged camera, turned about one of its own axes."""
     turn = nudge(0, np.radians(degrees) * np.array(axis))
-    return replace(camera, world_from_camera=camera.world_from_camera @ turn)
+    return replace(sighting.logged, world_from_camera=sighting.logged.world_from_camera @ turn)

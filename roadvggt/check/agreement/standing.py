@@ -19,16 +19,18 @@ from roadvggt.geometry.sources.lidar import LidarReturns
 from roadvggt.logs.log import Frame, View, motion_rates
 from roadvggt.segment.labeller import Labeller, PictureError
 
-_PICTURES = 5
-"""From all along the drive. Each is read again, which a sound drive pays for too."""
 _MAX_RETURNS = 10_000
 """Of each kind in a frame."""
 _NEAREST_M = 1
-_MIN_RETURNS = 200
-"""Of each kind, in all the pictures together. With fewer, one passer-by could decide."""
+_MIN_RETURNS = 40
+"""Of each kind, for a picture to tell anything."""
+_CHANCE_SCORE = 0.005
+"""Added to every score, so that a few returns at an outline decide nothing."""
 _MIN_PICTURES = 3
 _MIN_KEPT_SHARE = 0.5
 """A trial must keep this many of the standing returns in view, or it may only have looked away from the wrong ones."""
+_SWEEP_SPACING_S = 0.4
+"""A search for a delay reads sweeps this far apart, however many the log has."""
 _MAX_SWEEP_AGE_S = 0.6
 """A sweep that is further in time from a picture saw other traffic."""
 _DOUBT_PER_S = 0.03
@@ -37,16 +39,12 @@ _PAVED = (*classes.CARRIAGEWAY, classes.SIDEWALK)
 
 
 class Misfit(NamedTuple):
-    """Counts of the returns that land in pictures, and of those that land on the wrong labels."""
+    """Counts of the returns that land in a picture, and of those that land on the wrong labels."""
 
     standing: int = 0
     standing_on_paving: int = 0
     ground: int = 0
     ground_on_structures: int = 0
-
-    @classmethod
-    def total(cls, misfits: "list[Misfit]") -> "Misfit":
-        return cls(*map(sum, zip(*misfits, strict=True)))
 
     @property
     def can_tell(self) -> bool:
@@ -59,7 +57,7 @@ class Misfit(NamedTuple):
     @property
     def score(self) -> float:
         """Each kind has its own share, so that turning the camera away from one of them gains nothing."""
-        return self.standing_share + self.ground_on_structures / max(self.ground, 1)
+        return self.standing_share + self.ground_on_structures / max(self.ground, 1) + _CHANCE_SCORE
 
 
 class Sighting(NamedTuple):
@@ -77,34 +75,35 @@ class Trial(NamedTuple):
 
     value: float
     remaining: float
-    """The share of the solved drive's misfit that it leaves."""
+    """The share of the misfit that it leaves, against the better of the logged and the solved camera."""
 
 
 class Sightings:
     """A few pictures of a drive, to lay its returns over."""
 
-    def __init__(
-        self, logged: list[Frame], solved: list[Frame], lidar: LidarReturns, labeller: Labeller, camera: str | None
-    ) -> None:
-        """Of one camera, or of any."""
+    def __init__(self, sightings: list[Sighting], solved: list[Frame], lidar: LidarReturns) -> None:
+        self._sightings = sightings
         self._frames = solved
         self._lidar = lidar
-        self._swept = [index for index, frame in enumerate(solved) if frame.sweeps]
-        self._swept_times_s = np.array([solved[index].time_s for index in self._swept])
-        self._sightings = []
-        views = [(index, view) for index in self._swept for view in solved[index].views]
-        for index, view in evenly_spaced([each for each in views if camera in (None, each[1].camera)], _PICTURES):
-            with suppress(PictureError):  # a broken picture costs only itself
-                self._sightings.append(_sight(index, view, logged[index], solved[index], labeller))
-        self._as_solved = [self._count(each.labels, each.solved, each.frame_index) for each in self._sightings]
-        self.misfit = Misfit.total(self._as_solved)
-        """Under the solved poses."""
+        self._as_solved = [self._count(each.labels, each.solved, each.frame_index) for each in sightings]
 
-    def best_camera(self, change: Callable[[Camera, float], Camera], values: np.ndarray) -> Trial:
-        """Try a change to the logged cameras with each of [K] values."""
+        swept = np.flatnonzero([bool(frame.sweeps) for frame in solved])
+        times_s = np.array([solved[index].time_s for index in swept])
+        _, spaced = np.unique(times_s // _SWEEP_SPACING_S, return_index=True)
+        self._swept = swept[spaced].tolist()
+        self._swept_times_s = times_s[spaced]
 
-        def count(sighting: Sighting, value: float) -> Misfit:
-            return self._count(sighting.labels, change(sighting.logged, value), sighting.frame_index)
+    def standing_shares(self) -> list[float]:
+        """Under the solved poses, for each picture that can tell: how much of what stands lands on paving."""
+        return [misfit.standing_share for misfit in self._as_solved if misfit.can_tell]
+
+    def best_camera(self, change: Callable[[Sighting, float], Camera], values: np.ndarray) -> Trial:
+        """Try the camera that a change gives each picture, for each of [K] values. It must keep most returns in view."""
+
+        def count(sighting: Sighting, value: float) -> Misfit | None:
+            tried = self._count(sighting.labels, change(sighting, value), sighting.frame_index)
+            unchanged = self._count(sighting.labels, sighting.logged, sighting.frame_index)
+            return tried if tried.standing > _MIN_KEPT_SHARE * unchanged.standing else None
 
         return min(self._try(count, values), key=lambda trial: trial.remaining)
 
@@ -115,16 +114,18 @@ class Sightings:
 
     def _try(self, count: Callable[[Sighting, float], Misfit | None], values: np.ndarray) -> list[Trial]:
         """Those of [K] values that can be judged, after a stand-in that explains nothing."""
-        by_picture = [[count(sighting, value) for value in values] for sighting in self._sightings]
-        trials = [Trial(value=0, remaining=np.inf)]
-        for value, *misfits in zip(values.tolist(), *by_picture, strict=True):
-            usable = [number for number, misfit in enumerate(misfits) if misfit is not None]
-            tried = Misfit.total([misfits[number] for number in usable])
-            as_solved = Misfit.total([self._as_solved[number] for number in usable])
-            keeps_returns = tried.can_tell and tried.standing > _MIN_KEPT_SHARE * as_solved.standing
-            if len(usable) >= _MIN_PICTURES and keeps_returns and as_solved.can_tell and as_solved.score:
-                trials.append(Trial(value, tried.score / as_solved.score))
-        return trials
+        scores: dict[float, list[tuple[float, float]]] = {value: [] for value in values.tolist()}
+        for sighting, as_solved in zip(self._sightings, self._as_solved, strict=True):
+            as_logged = self._count(sighting.labels, sighting.logged, sighting.frame_index)
+            for value in scores:
+                tried = count(sighting, value)
+                if tried is not None and tried.can_tell and as_solved.can_tell:
+                    scores[value].append((min(as_solved.score, as_logged.score), tried.score))
+        needed = max(_MIN_PICTURES, len(self._sightings) // 2)
+        judged = [
+            Trial(value, _remaining_share(np.array(rows))) for value, rows in scores.items() if len(rows) >= needed
+        ]
+        return [Trial(value=0, remaining=np.inf), *judged]
 
     def _count_later(self, sighting: Sighting, delay_s: float) -> Misfit | None:
         """Against the sweep that is nearest to that time, if any is near."""
@@ -150,6 +151,26 @@ class Sightings:
             ground=len(under_ground),
             ground_on_structures=int(np.count_nonzero(under_ground == classes.NONE)),
         )
+
+
+def _remaining_share(scores: np.ndarray) -> float:
+    """Of [P,2] scores before and after a change. The picture that gains most is not counted: a car may have passed."""
+    before, after = scores.T
+    others = np.delete(scores, (before - after).argmax(), axis=0)
+    before_sum, after_sum = others.sum(0)
+    return float(after_sum / before_sum)
+
+
+def sample_sightings(
+    logged: list[Frame], solved: list[Frame], labeller: Labeller, *, count: int, camera: str | None = None
+) -> list[Sighting]:
+    """Up to so many pictures with sweeps from all along a drive, of one camera or of any."""
+    views = [(index, view) for index, frame in enumerate(solved) if frame.sweeps for view in frame.views]
+    sightings = []
+    for index, view in evenly_spaced([(index, view) for index, view in views if camera in (None, view.camera)], count):
+        with suppress(PictureError):  # a broken picture costs only itself
+            sightings.append(_sight(index, view, logged[index], solved[index], labeller))
+    return sightings
 
 
 def _sight(frame_index: int, solved_view: View, logged: Frame, solved: Frame, labeller: Labeller) -> Sighting:
