@@ -29,7 +29,9 @@ def test_reconstruct_writes_a_map_with_its_settings(short_log, tmp_path, capsys)
         2,
         0.1,
     )
-    assert f"{manifest['counts']['gaussians']:,} Gaussians" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"{manifest['counts']['gaussians']:,} Gaussians" in printed
+    assert f"Agreement: {manifest['agreement']['views_cm']} cm between views" in printed
 
 
 def test_demo_writes_a_log_once(tmp_path):

@@ -1,11 +1,4 @@
-"""The stage that decides whether the solves have failed: on a stretch, which is left out, or on the whole drive.
-
-In `solve_drive` it follows `align_poses`:
-
-    drive, geometry, inspection = check_agreement(drive, views, geometry)
-    ...
-    return Solution(drive, views, geometry, appearance, atlases, inspection=inspection)
-"""
+"""The stage that decides whether the solves have failed: on a stretch, which is left out, or on the whole drive."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,7 +16,7 @@ from roadvggt.core.findings import Finding
 from roadvggt.logs.log import Frame, travel_m
 from roadvggt.maps.measured_ground import pack_return_cells
 from roadvggt.pipeline.drive import Drive, Geometry
-from roadvggt.pipeline.pose_stages import align_poses, rough_ground
+from roadvggt.pipeline.pose_stages import ground_with_kerbs
 from roadvggt.pipeline.solution import Inspection
 from roadvggt.pipeline.views import ViewStore
 
@@ -73,7 +66,7 @@ def check_agreement(drive: Drive, views: ViewStore, geometry: Geometry) -> Check
     agreement = Agreement.of(stretches)
     if agreement.left_out_frames:
         drive = replace(drive, withheld=drive.withheld | agreement.left_out_frames)
-        geometry = _fit_ground_again(drive, views, frames)
+        geometry = Geometry(frames, ground_with_kerbs(drive, views, frames))
     return Checked(drive, geometry, Inspection(agreement, return_cells))
 
 
@@ -101,6 +94,7 @@ def _fault_of_drive(drive: Drive, frames: list[Frame], comparisons: Comparisons,
         lidar=drive.lidar,
         labeller=drive.models.labeller,
         comparisons=comparisons,
+        poses_were_noisy=drive.noise is not None,
     )
     share = wrong_share(comparisons.steps, travel)
     if share <= _MAX_WRONG_SHARE:
@@ -126,9 +120,3 @@ def _deal_with(stretch: StretchAgreement, drive: Drive) -> StretchAgreement:
     mend = "They are left out; --no-check keeps them." if left_out else "They are kept, so the map is wrong there."
     drive.runtime.report.warn(Finding(problem, mend))
     return msgspec.structs.replace(stretch, left_out=left_out)
-
-
-def _fit_ground_again(drive: Drive, views: ViewStore, frames: list[Frame]) -> Geometry:
-    """With its kerbs, under the same poses."""
-    unaligned = replace(drive, settings=replace(drive.settings, without=(*drive.settings.without, "align")))
-    return align_poses(unaligned, views, Geometry(frames, rough_ground(drive, frames)))

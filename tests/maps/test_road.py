@@ -138,6 +138,7 @@ def test_the_map_saved_by_format_1_opens_whole():
     road = open_map(FORMAT_1)
     manifest = json.loads((FORMAT_1 / "manifest.json").read_text())
     assert road.counts["pictures"] == 2
+    assert road.agreement.describe() == "Agreement: not measured."
     assert len(road.gaussians) == road.counts["gaussians"] == manifest["counts"]["gaussians"]
     heights, labels, _ = Street().truth(road.gaussians.means.double().numpy() + road.origin)
     assert np.median(np.abs(road.surface.whole().values[:, Z].numpy() - heights)) < 0.02

@@ -30,7 +30,7 @@ _MIN_UNUSUAL_PICTURES = 2
 _MAX_STANDING_SHARE = 0.2
 """With more, the pictures and the LiDAR cannot be of one place, whatever the reason."""
 _MAX_REMAINING = 0.75
-"""A change explains the misfit with the LiDAR if it leaves no more than this share of it. On sound drives, none helps."""
+"""A change explains the misfit with the LiDAR if it leaves at most this share of it. On sound drives none helps."""
 _DELAYS_S = np.r_[-200:-30:2, -30:-3, 4:30, 30:201:2] / 10
 """Up to the 18 s between GPS time and UTC. Smaller ones than these are the alignment's to mend."""
 _FOCAL_FACTORS = 1.04 ** np.r_[-18:-1, 2:19]
@@ -76,6 +76,7 @@ class Inquiry:
     lidar: LidarReturns
     labeller: Labeller
     comparisons: Comparisons
+    poses_were_noisy: bool
 
     def hidden_fault(self) -> Finding | None:
         """What is wrong with a drive although most of its views agree."""
@@ -86,7 +87,7 @@ class Inquiry:
 
     def likeliest_cause(self) -> Finding:
         """Of a drive whose views disagree."""
-        if SweepOverlap(self.logged, self.lidar).share(as_logged) < _MIN_SWEEP_OVERLAP:
+        if self.poses_were_noisy or SweepOverlap(self.logged, self.lidar).share(as_logged) < _MIN_SWEEP_OVERLAP:
             return _BAD_POSES
         cause = self._wrong_clock()
         for camera in self._cameras:

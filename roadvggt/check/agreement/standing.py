@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roadvggt.check.overlay import project_visible
 from roadvggt.check.spacing import evenly_spaced
 from roadvggt.core import classes
 from roadvggt.core.camera import Camera
@@ -21,7 +22,6 @@ from roadvggt.segment.labeller import Labeller, PictureError
 
 _MAX_RETURNS = 10_000
 """Of each kind in a frame."""
-_NEAREST_M = 1
 _MIN_RETURNS = 40
 """Of each kind, for a picture to tell anything."""
 _CHANCE_SCORE = 0.005
@@ -98,7 +98,7 @@ class Sightings:
         return [misfit.standing_share for misfit in self._as_solved if misfit.can_tell]
 
     def best_camera(self, change: Callable[[Sighting, float], Camera], values: np.ndarray) -> Trial:
-        """Try the camera that a change gives each picture, for each of [K] values. It must keep most returns in view."""
+        """Try the camera that a change gives each picture at [K] values. It must keep most returns in view."""
 
         def count(sighting: Sighting, value: float) -> Misfit | None:
             tried = self._count(sighting.labels, change(sighting, value), sighting.frame_index)
@@ -185,6 +185,5 @@ def _sight(frame_index: int, solved_view: View, logged: Frame, solved: Frame, la
 
 def _labels_under(points: np.ndarray, labels: np.ndarray, camera: Camera) -> np.ndarray:
     """[M] of [H,W] labels, under some of those [N,3] points that the camera sees."""
-    projection = camera.project(points[:: len(points) // _MAX_RETURNS + 1])
-    is_seen = camera.contains(projection) & (projection.depth > _NEAREST_M)
-    return labels[projection.where(is_seen).nearest_pixels()]
+    thinned = points[:: len(points) // _MAX_RETURNS + 1]
+    return labels[project_visible(camera, thinned).nearest_pixels()]
