@@ -77,8 +77,8 @@ class Merge:
 
 def _describe(fit: "Registration") -> str:
     """How a map was laid on the others."""
-    if fit.doubt:
-        return f"overlaps no other map: {fit.doubt.value}. It stays where its CRS puts it."
+    if fit.caveat:
+        return fit.caveat
     shift_cm = _CM_PER_M * fit.shift_m
     lift_cm = _CM_PER_M * fit.lift_m
     residual_cm = _CM_PER_M * fit.residual_m

@@ -64,6 +64,7 @@ def merge(folders: list[Path], out: Path, runtime: Runtime) -> dict[Path, Regist
 
     motions = [np.eye(4), *(registrations[other].motion for other in maps[1:])]
     survey = _join_surveys([each.road.survey for each in maps], motions)
+    survey.warnings += [f"{other.folder} {fit.caveat}" for other, fit in registrations.items() if fit.caveat]
     paths = ", ".join(str(folder.absolute()) for folder in folders)
     source = Source(path=paths, format=MERGED, scene=out.absolute().name, options={})
     track = track_of(survey.times_s, survey.trajectory)

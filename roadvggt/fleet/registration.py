@@ -75,7 +75,19 @@ class Registration:
     exposure_residual: float = 0
     """The median difference in log brightness, after the gains."""
     doubt: Doubt | None = None
-    """Why the map stays where its CRS puts it, if it does."""
+    """Why it has no clear fit, if it has none. It then stays about where it was logged."""
+
+    @property
+    def caveat(self) -> str | None:
+        """What the user must know of a map without a clear fit, in sentences that follow its name."""
+        if self.doubt is None:
+            return None
+        if self.doubt is not Doubt.UNPROVEN:
+            return f"overlaps no other map: {self.doubt.value}. It stays where its CRS puts it."
+        return (
+            f"has no clear fit on the maps before it: {self.doubt.value}. It was joined there, {self.shift_m:.2f} m "
+            "from its logged place. If its log is a metre or more off, so is it."
+        )
 
     @classmethod
     def identity(cls, doubt: Doubt | None = None) -> "Registration":
@@ -156,14 +168,14 @@ def register(fixed_surface: Surface, moving_surface: Surface) -> Registration | 
         worst_gap_m=_check_sites(fits, moving.motion),
         height_residual_m=levelling.residual_m,
         exposure_residual=float(np.median(np.abs(brightness_errors))),
+        doubt=None if fits else Doubt.UNPROVEN,
     )
 
 
 def _check_sites(fits: list[Fit], motion: np.ndarray) -> float:
     """The widest gap in metres that a [4,4] motion leaves at any of these sites. Raises if it is too wide."""
-    centres = np.array([fit.centre for fit in fits])
-    gaps = transform(motion, centres) - centres - [fit.shift for fit in fits]
-    worst_gap_m = float(np.linalg.norm(gaps[:, :2], axis=1).max())
+    gaps = [(motion - fit.motion) @ np.r_[fit.centre, 1] for fit in fits]
+    worst_gap_m = max((float(np.hypot(x, y)) for x, y, *_ in gaps), default=0)
     if worst_gap_m > _MAX_SITE_GAP_M:
         raise RoadError(
             f"one is bent or stretched, so that however it is laid they stay {worst_gap_m:.1f} m apart in places. "

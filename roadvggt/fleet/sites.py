@@ -33,7 +33,7 @@ class RoughPlacement(NamedTuple):
     fixed: PlacedMap
     moving: PlacedMap
     fits: list[Fit]
-    """Of the sites that have a clear one."""
+    """Of the sites that have a clear one. If none has, the maps fit as logged, and have not been moved."""
 
 
 class _SearchedMap:
@@ -80,10 +80,15 @@ def place_roughly(fixed_surface: Surface, moving_surface: Surface) -> RoughPlace
         is_partial = isinstance(outcome, Fit) and outcome.across is not None
         return Doubt.REPEATS if is_partial else outcome
 
-    outcomes = fixed_surface.runtime.threads.map(search_at, _choose_sites(fixed, moving))
+    sites = _choose_sites(fixed, moving)
+    outcomes = fixed_surface.runtime.threads.map(search_at, sites)
     best = best_of(outcomes)
     if isinstance(best, Doubt):
-        return best
+        as_logged = np.array([site for site, each in zip(sites, outcomes, strict=True) if each is Doubt.UNPROVEN])
+        if len(as_logged) <= outcomes.count(Doubt.REPEATS) + outcomes.count(Doubt.UNLIKE):
+            return best
+        return RoughPlacement(fixed=fixed.on_deck(as_logged), moving=moving.on_deck(as_logged), fits=[])
+
     fits = [outcome for outcome in outcomes if isinstance(outcome, Fit)]
     centres = np.array([fit.centre for fit in fits])
     shifts = np.array([fit.shift for fit in fits])

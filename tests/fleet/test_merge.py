@@ -132,6 +132,15 @@ def test_dashes_that_fit_at_several_shifts_are_refused(short_road, tmp_path):
     assert not (tmp_path / "both").exists()
 
 
+def test_dashes_that_fit_as_logged_are_joined_there_without_a_residual(short_road, tmp_path, capsys):
+    second = seen_road((10, 40), motion=nudge((0.2, 0.2, 0), (0, 0, 0)), noise_seed=1)
+    merge_drawn(drawn_surface(seen_road((0, 50))), drawn_surface(second), short_road, tmp_path)
+    printed = capsys.readouterr().out
+    assert float(re.search(r"no clear fit.* joined there, (\S+) m", printed).group(1)) == pytest.approx(0.28, abs=0.03)
+    assert "Residuals" not in printed
+    assert "no clear fit" in Workspace(tmp_path / "both").road.warnings[-1]
+
+
 def test_a_map_whose_ends_are_off_by_different_shifts_is_refused():
     stretched = drawn_surface(floor(0, along=(-15, 5)), floor(0, (2, 0, 0), along=(45, 65)))
     with pytest.raises(RoadError, match=r"bent or stretched, .* stay 1\.\d m apart"):

@@ -35,8 +35,14 @@ _MOUNTING_PAIRS = 30
 
 _CARRIED_M = 100
 """Of driving. A section this near to one with a clear fit has drifted little from it."""
-_WORTH_TELLING = (Doubt.REPEATS, Doubt.UNLIKE, Doubt.TWIN_DECK)
-"""The others are a road nearby and a bridge, where nothing is wrong."""
+_MAY_BE_DOUBLED = "The road may be doubled there. --frames can leave one pass out."
+_MENDS = {
+    Doubt.REPEATS: _MAY_BE_DOUBLED,
+    Doubt.UNLIKE: _MAY_BE_DOUBLED,
+    Doubt.UNPROVEN: "They are lined up there, which is right unless the log has drifted by a metre or more.",
+    Doubt.TWIN_DECK: "They are kept as two decks.",
+}
+"""The other doubts are a road nearby and a bridge, where nothing is wrong."""
 
 
 def close_loops(frames: list[Frame], photos: Photos, ground: Ground, runtime: Runtime) -> list[Frame] | None:
@@ -140,14 +146,11 @@ def _describe_doubts(
         if (np.abs(travel[sure] - travel[first]) < _CARRIED_M).any():
             continue
         doubt = Doubt.REPEATS if isinstance(outcome, Closure) else outcome
-        if doubt in _WORTH_TELLING:
+        if doubt in _MENDS:
             frames_by_doubt.setdefault(doubt, []).append(f"{first} to {last}")
 
     findings = []
     for doubt, spans in frames_by_doubt.items():
         problem = f"Frames {', '.join(spans)} come by an earlier pass, but the two have no clear fit: {doubt.value}."
-        if doubt is Doubt.TWIN_DECK:
-            findings.append(Finding(problem, "They are kept as two decks."))
-        else:
-            findings.append(Finding(problem, "The road may be doubled there. --frames can leave one pass out."))
+        findings.append(Finding(problem, _MENDS[doubt]))
     return findings

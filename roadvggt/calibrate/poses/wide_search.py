@@ -38,6 +38,11 @@ _PEAK_M = 1.2
 _MIN_RIVAL_OVERLAP = 0.3
 """A rival with this share of the best's overlap or more is scored as if it had all of it. Less is just an edge."""
 
+_AS_LOGGED_PX = 6
+"""A shift of up to this in x and y leaves a pass where it was logged, within the errors of a good log."""
+_MIN_LOGGED_SCORE = 0.9
+"""Of the best score. With this much, nothing speaks against the place that was logged."""
+
 _MAX_RIDGE_M = 0.5
 """Rivals that lie this near to one line differ only in how far along the road they are."""
 _MAX_SIDESTEP_M = 2.5
@@ -54,6 +59,7 @@ class Doubt(Enum):
 
     REPEATS = "several shifts fit about equally well, as lines, dashes and lanes repeat"
     UNLIKE = f"no shift of up to {REACH_M} m makes anything but plain lines agree"
+    UNPROVEN = "they fit where they were logged, but not clearly better than elsewhere"
     TWIN_DECK = "one lies above the other, with markings that agree but no asphalt that shows them to be one road"
     OTHER_DECK = "one lies above the other, and nothing shows them to be one road"
     APART = "they share no ground"
@@ -87,6 +93,9 @@ def search_widely(fixed: Sequence[Sighting], moving: Sequence[Sighting]) -> Fit 
     if paving is None:
         return Doubt.APART
     fit = paving.fit()
+    is_clear = isinstance(fit, Fit) and fit.across is None
+    if not is_clear and paving.fits_as_logged():
+        return paving.explain(Doubt.UNPROVEN)
     if isinstance(fit, Doubt):
         return paving.explain(fit)
     if abs(fit.shift[2]) > REACH_M:
@@ -172,7 +181,12 @@ class _Correlation:
             return Doubt.APART
         if abs(gap_m) < MAX_DECK_GAP_M:
             return doubt
-        return Doubt.TWIN_DECK if doubt is Doubt.REPEATS else Doubt.OTHER_DECK
+        return Doubt.TWIN_DECK if self._best_score >= _MIN_SCORE else Doubt.OTHER_DECK
+
+    def fits_as_logged(self) -> bool:
+        """Whether the passes fit about as well where they were logged as anywhere."""
+        near = slice(_REACH_PX - _AS_LOGGED_PX, _REACH_PX + _AS_LOGGED_PX + 1)
+        return bool(self._scores[:, near, near].max() > _MIN_LOGGED_SCORE * self._best_score)
 
     def logged_overlap_share(self) -> float:
         """The ground that the passes share before any motion, over what they share at the best place."""
