@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from roadvggt.fleet.registration import Registration
 
 _CM_PER_M = 100
-_NOTABLE_GAP_M = 0.2
+_NOTABLE_GAP_M = 0.3
 """A smaller gap at one site may be the wide search's own error."""
 
 

@@ -234,6 +234,7 @@ def _join_surveys(surveys: list[Survey], motions: list[np.ndarray]) -> Survey:
         joined.trajectory += (motion @ survey.trajectory).tolist()
         joined.times_s += [time_s + delay_s for time_s in survey.times_s]
         joined.warnings += survey.warnings
+        joined.agreement = joined.agreement.followed_by(survey.agreement, first_frame)
     return joined
 
 

@@ -17,7 +17,7 @@ from roadvggt.core.grid import cell_keys
 from roadvggt.core.least_squares import RobustFit, fit_robustly
 from roadvggt.core.poses import nudge, transform
 from roadvggt.fleet.placed import PlacedMap
-from roadvggt.fleet.sites import place_roughly
+from roadvggt.fleet.sites import place_roughly, widest_gap_m
 from roadvggt.fusion.surface import Surface
 
 _MAX_SITE_GAP_M = 0.5
@@ -69,7 +69,7 @@ class Registration:
     residual_m: float = 0
     """The median distance between matched patches, after the motion."""
     worst_gap_m: float = 0
-    """The most that the wide search would still move any site. It is good to about 10 cm."""
+    """The most that the wide search would still move any site. It is good to about 20 cm."""
     height_residual_m: float = 0
     """The median gap in height, after the motion."""
     exposure_residual: float = 0
@@ -174,8 +174,7 @@ def register(fixed_surface: Surface, moving_surface: Surface) -> Registration | 
 
 def _check_sites(fits: list[Fit], motion: np.ndarray) -> float:
     """The widest gap in metres that a [4,4] motion leaves at any of these sites. Raises if it is too wide."""
-    gaps = [(motion - fit.motion) @ np.r_[fit.centre, 1] for fit in fits]
-    worst_gap_m = max((float(np.hypot(x, y)) for x, y, *_ in gaps), default=0)
+    worst_gap_m = widest_gap_m(fits, motion)
     if worst_gap_m > _MAX_SITE_GAP_M:
         raise RoadError(
             f"one is bent or stretched, so that however it is laid they stay {worst_gap_m:.1f} m apart in places. "

@@ -122,10 +122,24 @@ def _sight(placed: PlacedMap, site: np.ndarray, reach_m: float) -> Sighting:
     return sighting.where(ground.is_seen)
 
 
+def widest_gap_m(fits: list[Fit], motion: np.ndarray) -> float:
+    """How far over the ground a [4,4] motion leaves any site from where its own fit puts it."""
+    if not fits:
+        return 0
+    before, after = _moved_points(fits)
+    return float(np.linalg.norm((transform(motion, before) - after)[:, :2], axis=1).max())
+
+
+def _moved_points(fits: list[Fit]) -> tuple[np.ndarray, np.ndarray]:
+    """[N,3] points about each fit's centre, and [N,3] where that fit puts them."""
+    before = [fit.centre + _ARMS for fit in fits]
+    after = [transform(fit.motion, points) for fit, points in zip(fits, before, strict=True)]
+    return np.concatenate(before), np.concatenate(after)
+
+
 def _common_motion(fits: list[Fit]) -> np.ndarray:
     """[4,4] the shift and yaw that come nearest to them all."""
-    before = np.concatenate([fit.centre + _ARMS for fit in fits])
-    after = np.concatenate([transform(fit.motion, fit.centre + _ARMS) for fit in fits])
+    before, after = _moved_points(fits)
     x, y, _ = (before - before.mean(0)).T
     new_x, new_y, _ = (after - after.mean(0)).T
     yaw = np.arctan2(x @ new_y - y @ new_x, x @ new_x + y @ new_y)

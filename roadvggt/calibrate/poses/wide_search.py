@@ -23,8 +23,8 @@ MIN_OVERLAP_M2 = 25.0
 """Less than this holds too little to match."""
 
 _REACH_PX = REACH_M * PER_METRE
-_YAWS = np.radians(np.arange(-3, 3.1, 0.75))
-"""A heading from GPS errs by a degree or two. Half a step moves ground 15 m away by one pixel."""
+_YAWS = np.radians(np.linspace(-6, 6, 17))
+"""Two headings from GPS differ by a few degrees. Half a step moves ground 15 m away by one pixel."""
 
 _SLIVER_PX = 3 * PER_METRE**2
 """Added to each overlap, so that a sliver cannot score well by chance."""
