@@ -14,7 +14,7 @@ import numpy as np
 import tyro
 
 import roadvggt
-from roadvggt.core.poses import nudge
+from roadvggt.core.poses import nudge, rigid
 from roadvggt.logs.lens import Distortion
 from roadvggt.logs.log import Frame, Log, View
 
@@ -58,15 +58,29 @@ def late_pictures(log: Log, seconds: float) -> Log:
     return replace(log, frames=list(map(with_pictures_of, log.frames[lag:], log.frames)))
 
 
-def wrong_poses(log: Log, frames: range, metres: float = 2.0, degrees: float = 10.0) -> Log:
+def wrong_poses(log: Log, frames: range, metres: float = 4.0, degrees: float = 20.0) -> Log:
     """These frames are moved and turned at random, by so much in each direction."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
 
     def moved(frame: Frame) -> Frame:
         x, y, yaw = rng.normal(0, (metres, metres, np.radians(degrees)))
         return frame.moved(nudge((x, y, 0), (0, 0, yaw), about=frame.position))
 
     return replace(log, frames=[moved(frame) if index in frames else frame for index, frame in enumerate(log.frames)])
+
+
+def loose_cameras(log: Log, frames: range) -> Log:
+    """In these frames alone, the cameras are not mounted as the log says."""
+    pitched = wrong_pitch(log, degrees=-4).frames
+    return replace(log, frames=[pitched[index] if index in frames else frame for index, frame in enumerate(log.frames)])
+
+
+def wrong_scale(log: Log, factor: float) -> Log:
+    """Of the distances driven, as from a wheel of another size."""
+    start = log.frames[0].position
+    return replace(
+        log, frames=[frame.moved(rigid(None, (factor - 1) * (frame.position - start))) for frame in log.frames]
+    )
 
 
 def middle_fifth(log: Log) -> range:
@@ -79,6 +93,8 @@ FLAWS: dict[str, Callable[[Log], Log]] = {
     "no-lidar": without_lidar,
     "stretch": lambda log: wrong_poses(log, middle_fifth(log)),
     "stretch-no-lidar": lambda log: without_lidar(wrong_poses(log, middle_fifth(log))),
+    "loose": lambda log: loose_cameras(log, middle_fifth(log)),
+    "scale": partial(wrong_scale, factor=1.25),
     "poses": lambda log: wrong_poses(log, range(len(log.frames))),
     "lens": partial(wrong_lens, k1=-0.3),
     "focal": partial(wrong_focal_length, factor=0.8),

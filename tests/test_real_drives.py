@@ -36,6 +36,8 @@ def test_the_car_drives_on_road_with_paint_beside_it(real_data, path, scene, fra
         counts = np.bincount(semantic.read(1).ravel())
     assert 0.003 < counts[classes.MARKING] / counts[classes.ROAD] < 0.15
     assert not json.loads((tmp_path / "manifest.json").read_text())["warnings"]
+    assert {stretch.verdict for stretch in road.agreement.stretches} == {"passed"}
+    assert road.agreement.views_cm < 3
 
 
 def test_kitti_raw_is_where_its_gps_says(real_data):

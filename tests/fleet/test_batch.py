@@ -57,6 +57,8 @@ def test_a_bad_log_or_a_killed_worker_costs_one_attempt_and_a_second_run_does_th
     second = run(logs[:2], tmp_path / "out")
     assert {name: row["status"] for name, row in second.items()} == {"killed": "done", "good": "already done"}
     assert (tmp_path / "out/good/gaussians.npz").stat().st_mtime_ns == made
+    agreement = open_map(tmp_path / "out/good").agreement
+    assert all(f"{agreement.views_cm} cm between views" in rows["good"]["message"] for rows in (first, second))
     assert open_map(tmp_path / "out/killed").counts["frames"] == 2
 
 

@@ -24,9 +24,9 @@ from roadvggt.segment.labeller import Labeller
 _FIRST_LOOK_PICTURES = 5
 """Each is read again, which a sound drive pays for too."""
 _SEARCH_PICTURES = 9
-_USUAL_STANDING_SHARE = 0.05
-_MIN_UNUSUAL_PICTURES = 2
-"""Of the returns that stand, sound drives put up to 3% on paving. Only pictures with more bring on a search."""
+_USUAL_STANDING_SHARE = 0.04
+"""Of the returns that stand, sound drives' pictures have up to 3% on paving. Only more than this brings on a search."""
+_MIN_PICTURES = 3
 _MAX_STANDING_SHARE = 0.2
 """With more, the pictures and the LiDAR cannot be of one place, whatever the reason."""
 _MAX_REMAINING = 0.75
@@ -82,7 +82,7 @@ class Inquiry:
         """What is wrong with a drive although most of its views agree."""
         fault = self._wrong_clock() or self._wrong_lens()
         for camera in self._cameras:
-            fault = fault or self._focal_length_for_height(camera)
+            fault = fault or self._false_height(camera)
         return fault or self._odd_cameras() or self._misfit_with_lidar() or self._ground_apart()
 
     def likeliest_cause(self) -> Finding:
@@ -91,7 +91,7 @@ class Inquiry:
             return _BAD_POSES
         cause = self._wrong_clock()
         for camera in self._cameras:
-            cause = cause or self._wrong_camera(camera)
+            cause = cause or self._wrong_camera(camera) or self._false_height(camera)
         cause = cause or self._wrong_lens() or self._turned_camera() or self._odd_cameras()
         if cause:
             return cause
@@ -118,7 +118,7 @@ class Inquiry:
         return Sightings(sampled, self.solved, self.lidar)
 
     def _wrong_clock(self) -> Finding | None:
-        if sum(share > _USUAL_STANDING_SHARE for share in self._standing_shares) < _MIN_UNUSUAL_PICTURES:
+        if not self._standing_shares or np.mean(self._standing_shares) < _USUAL_STANDING_SHARE:
             return None
         delay = self._sightings().best_delay(_DELAYS_S)
         if delay.remaining > _MAX_REMAINING:
@@ -130,7 +130,7 @@ class Inquiry:
 
     def _misfit_with_lidar(self) -> Finding | None:
         shares = self._standing_shares
-        if len(shares) <= _MIN_UNUSUAL_PICTURES or np.median(shares) < _MAX_STANDING_SHARE:
+        if len(shares) < _MIN_PICTURES or np.median(shares) < _MAX_STANDING_SHARE:
             return None
         problem = f"The pictures show open road at {np.median(shares):.0%} of what the LiDAR finds standing."
         return Finding(problem, "Check the clocks and the LiDAR's mounting: `roadvggt check` can draw both together.")
@@ -143,8 +143,8 @@ class Inquiry:
         problem = f"The pictures put the ground {_CM_PER_M * gap_m:.0f} cm from where the LiDAR finds it."
         return Finding(problem, "Check the cameras' intrinsics, their mountings and the LiDAR's.")
 
-    def _focal_length_for_height(self, camera: str) -> Finding | None:
-        """A camera that the alignment has raised or lowered was measured badly, or has a wrong focal length."""
+    def _false_height(self, camera: str) -> Finding | None:
+        """The alignment raises or lowers a camera that was measured badly, but also to make up for a wrong scale."""
         height_factor = self._mounting_change(camera).height_factor
         if abs(height_factor - 1) < _MAX_HEIGHT_CHANGE:
             return None
@@ -154,7 +154,10 @@ class Inquiry:
             focal = sightings.best_camera(partial(_scale_focal_length, as_turned=as_turned), factors)
             if focal.remaining < _MAX_REMAINING_FORESEEN:
                 return _wrong_focal_length(camera, focal.value)
-        return None
+        if sightings.remaining_as_logged() > _MAX_REMAINING:
+            return None
+        problem = f"The distances driven are {'longer' if height_factor > 1 else 'shorter'} than camera {camera} shows."
+        return Finding(problem, "Check the trajectory's scale, and the camera's focal length.")
 
     def _wrong_camera(self, camera: str) -> Finding | None:
         """The focal length or the direction under which a camera's pictures fit the LiDAR clearly better, if any."""

@@ -73,12 +73,12 @@ class Link:
     matches: Matches
     """There are none between views from one spot."""
 
-    def gaps_m(self) -> np.ndarray:
-        """[M] how far apart the views put each patch that is placed well in some direction."""
+    def gaps_m(self, directions: int = 1) -> np.ndarray:
+        """[M] how far apart the views put each patch that is placed well in at least 1 direction, or in 2."""
         information, axes = np.linalg.eigh(self.matches.information)
         is_placed = information > _MAX_SIGMA_M**-2
         shifts_on_axes = np.einsum("nij,ni->nj", axes, self.matches.shifts)
-        return np.linalg.norm(shifts_on_axes * is_placed, axis=1)[is_placed.any(1)]
+        return np.linalg.norm(shifts_on_axes * is_placed, axis=1)[is_placed.sum(1) >= directions]
 
     def height_gaps_m(self) -> np.ndarray:
         """[M] how far above or below the ground the views' rays meet, at each patch that can tell."""

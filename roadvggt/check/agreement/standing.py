@@ -86,6 +86,7 @@ class Sightings:
         self._frames = solved
         self._lidar = lidar
         self._as_solved = [self._count(each.labels, each.solved, each.frame_index) for each in sightings]
+        self._as_logged = [self._count(each.labels, each.logged, each.frame_index) for each in sightings]
 
         swept = np.flatnonzero([bool(frame.sweeps) for frame in solved])
         times_s = np.array([solved[index].time_s for index in swept])
@@ -96,6 +97,15 @@ class Sightings:
     def standing_shares(self) -> list[float]:
         """Under the solved poses, for each picture that can tell: how much of what stands lands on paving."""
         return [misfit.standing_share for misfit in self._as_solved if misfit.can_tell]
+
+    def remaining_as_logged(self) -> float:
+        """The share of the solved cameras' misfit that the logged ones leave."""
+        scores = [
+            (as_solved.score, as_logged.score)
+            for as_solved, as_logged in zip(self._as_solved, self._as_logged, strict=True)
+            if as_solved.can_tell and as_logged.can_tell
+        ]
+        return _remaining_share(np.array(scores)) if len(scores) >= _MIN_PICTURES else np.inf
 
     def best_camera(self, change: Callable[[Sighting, float], Camera], values: np.ndarray) -> Trial:
         """Try the camera that a change gives each picture at [K] values. It must keep most returns in view."""
@@ -115,8 +125,7 @@ class Sightings:
     def _try(self, count: Callable[[Sighting, float], Misfit | None], values: np.ndarray) -> list[Trial]:
         """Those of [K] values that can be judged, after a stand-in that explains nothing."""
         scores: dict[float, list[tuple[float, float]]] = {value: [] for value in values.tolist()}
-        for sighting, as_solved in zip(self._sightings, self._as_solved, strict=True):
-            as_logged = self._count(sighting.labels, sighting.logged, sighting.frame_index)
+        for sighting, as_solved, as_logged in zip(self._sightings, self._as_solved, self._as_logged, strict=True):
             for value in scores:
                 tried = count(sighting, value)
                 if tried is not None and tried.can_tell and as_solved.can_tell:

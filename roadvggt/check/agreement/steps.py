@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from roadvggt.calibrate.poses.pairs import Pair, revisits, view_pairs
 from roadvggt.check.agreement.links import Link, Scene
@@ -21,6 +22,9 @@ _STEP_S = 0.95
 
 _MIN_ALIKE_SHARE = 0.3
 """Of a step's tiles. Sound drives have 0.4 at night and 0.9 by day, and wrong poses give under 0.1."""
+_MIN_OF_USUAL_SHARE = 0.6
+"""Nor may it fall below this much of what the steps around it have, as when it has slipped by a zebra's stripe."""
+_USUAL_WITHIN_STEPS = 3
 _MIN_ALIKE_SHARE_ASSUMED = 0.2
 """Lower, as a real road leaves the plane of the wheels by more than slides can make up for."""
 _MIN_ALIKE_TILES = 3
@@ -29,12 +33,11 @@ _MIN_TEXTURED_TILES = 4
 """With fewer, one moving shadow could be all the texture that there is."""
 _MIN_GAPS = 5
 """Fewer give no figure."""
-_MIN_DECIDING_GAPS = 8
-"""Fewer decide no outcome."""
 _CLOSE_M = 0.04
-"""Matches this close show that views agree, though rain or glare leaves few of their tiles alike."""
+"""Matches this close both ways show that views agree, though rain or glare leaves few of their tiles alike."""
+_MIN_APART_GAPS = 8
 _APART_M = 0.08
-"""With half of their matches further apart, views do not agree, though stripes may leave many tiles alike."""
+"""With half of so many matches further apart, views do not agree, though stripes may leave many tiles alike."""
 _GAP_PERCENTILE = 75
 """Not the median: half of a road's matches may lie on lines, which are blind to any error along them."""
 
@@ -82,26 +85,30 @@ def typical_gap_m(gaps_m: Sequence[np.ndarray], min_count: int = _MIN_GAPS) -> f
     return float(np.percentile(joined, _GAP_PERCENTILE)) if len(joined) >= min_count else None
 
 
-def outcome_of(links: list[Link]) -> Outcome:
-    """Of these links taken together."""
-    tiles = TileCounts.total([link.tiles for link in links])
-    if _agree(links, tiles):
+def outcome_of(links: list[Link], usual_share: float = 0) -> Outcome:
+    """Of these links taken together. `usual_share` is how many of the tiles are alike in the steps around them."""
+    tiles = _total_tiles(links)
+    if _agree(links, tiles, usual_share):
         return Outcome.AGREE
     is_textured = tiles.textured >= _MIN_TEXTURED_TILES
     return Outcome.DISAGREE if is_textured else Outcome.BLANK
 
 
-def _agree(links: list[Link], tiles: TileCounts) -> bool:
-    gaps_m = np.concatenate([np.empty(0), *(link.gaps_m() for link in links)])
-    has_gaps = len(gaps_m) >= _MIN_DECIDING_GAPS
-    if has_gaps and np.percentile(gaps_m, _GAP_PERCENTILE) < _CLOSE_M:
+def _total_tiles(links: list[Link]) -> TileCounts:
+    return TileCounts.total([link.tiles for link in links])
+
+
+def _agree(links: list[Link], tiles: TileCounts, usual_share: float) -> bool:
+    full_gap_m = typical_gap_m([link.gaps_m(directions=2) for link in links])
+    if full_gap_m is not None and full_gap_m < _CLOSE_M:
         return True
     if tiles.alike < _MIN_ALIKE_TILES:
         return False
     if any(link.heights_assumed for link in links):
         return tiles.alike_share >= _MIN_ALIKE_SHARE_ASSUMED
-    are_apart = has_gaps and np.median(gaps_m) > _APART_M
-    return tiles.alike_share >= _MIN_ALIKE_SHARE and not are_apart
+    gaps_m = np.concatenate([link.gaps_m() for link in links])
+    are_apart = len(gaps_m) >= _MIN_APART_GAPS and np.median(gaps_m) > _APART_M
+    return tiles.alike_share >= max(_MIN_ALIKE_SHARE, _MIN_OF_USUAL_SHARE * usual_share) and not are_apart
 
 
 def choose_stations(frames: list[Frame], withheld: frozenset[int]) -> list[int]:
@@ -128,14 +135,16 @@ def compare_along(frames: list[Frame], stations: list[int], scene: Scene, thread
         links_of[link.first.frame_index, link.second.frame_index].append(link)
 
     with_earlier_pass = {later: outcome_of(links_of[earlier, later]) for earlier, later in passed_before}
+    alike_shares = [_total_tiles(links_of[pair]).alike_share for pair in ends]
+    usual_shares = median_filter(alike_shares, size=2 * _USUAL_WITHIN_STEPS + 1, mode="reflect")
     steps = [
         Step(
             first_frame=first,
             last_frame=last,
             links=links_of[first, last],
-            outcome=outcome_of(links_of[first, last]),
+            outcome=outcome_of(links_of[first, last], usual_share),
             with_earlier_pass=with_earlier_pass.get(last, Outcome.AGREE),
         )
-        for first, last in ends
+        for (first, last), usual_share in zip(ends, usual_shares, strict=True)
     ]
     return Comparisons(steps, within_frames=[link for pair in own for link in links_of[pair]])
