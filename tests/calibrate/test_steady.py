@@ -114,3 +114,10 @@ def test_later_pictures_are_posed_further_on_and_meet_the_sweeps_of_their_time()
     np.testing.assert_allclose(eyes(retimed), eyes([frame_at(frame.time_s + 0.4) for frame in frames]), atol=0.005)
     assert [sweep.time_s for sweep in retimed[10].sweeps] == [frames[11].time_s]
     assert sum(len(frame.sweeps) for frame in retimed) == len(frames)
+
+
+def test_a_long_drive_keeps_its_place_though_its_headings_are_all_askew():
+    true = drive(2)
+    askew = [replace(frame, world_from_ego=frame.world_from_ego @ nudge(0, (0, 0, np.radians(1.5)))) for frame in true]
+    noisy = with_noise(askew, 0.5)
+    assert np.abs(eyes(steady_frames(noisy, measure_noise(noisy))) - eyes(true)).max() < 0.8

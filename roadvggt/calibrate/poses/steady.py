@@ -23,7 +23,7 @@ from roadvggt.core.poses import nudge
 from roadvggt.logs.log import Frame
 
 # What a car does in one second, as standard deviations. Over other times they go by the square root.
-_SPEED_CHANGE_M_S = 0.6
+_SPEED_CHANGE_M_S = 1.8
 _TURN_RATE_CHANGE = np.radians(5)
 """Per second."""
 _SLIP = np.radians(0.5)
@@ -34,6 +34,9 @@ _SWAY_M = 0.01
 """Sideways or upwards, even at a standstill."""
 _FROM_REAR_AXLE_M = 1.0
 """An origin so far ahead of the axle swings out in a turn."""
+
+_SLOW_PER_QUICK_ERROR = 3
+"""A GPS wanders several times further than it jitters, and only the jitter can be measured."""
 
 _MIN_FRAMES = 3
 """Fewer have no change of speed."""
@@ -109,7 +112,8 @@ def _believe_headings(run: list[Frame], noise: PoseNoise) -> _Belief:
 
 def _believe_positions(run: list[Frame], noise: PoseNoise) -> _Belief:
     """Of [2 * frames] metres: the x and y of each in turn."""
-    axes = step_axes(run)
+    weights = _fix_weights(run, _SLOW_PER_QUICK_ERROR * noise.position_m)
+    axes = step_axes(run) @ nudge(0, (0, 0, _steady_slip(run, weights)))[:3, :3]
     steps = sparse.kron(_differences(len(run)), np.eye(2))
     ahead = sparse.block_diag(axes[:, None, :2, 0]) @ steps
     sideways = sparse.block_diag(axes[:, None, :2, 1]) @ steps
@@ -119,7 +123,20 @@ def _believe_positions(run: list[Frame], noise: PoseNoise) -> _Belief:
     sideways_sigmas_m = np.hypot(_slip_sigmas_m(run, np.hypot(_SLIP, noise.heading)), swing_m)
     speed_changes = _rate_changes(run) @ ahead / _SPEED_CHANGE_M_S
     unlikely = sparse.vstack([speed_changes, sparse.diags(1 / sideways_sigmas_m) @ sideways])
-    return _combine(logged, _fix_weights(run, noise.position_m).repeat(2), unlikely)
+    return _combine(logged, weights.repeat(2), unlikely)
+
+
+def _steady_slip(run: list[Frame], weights: np.ndarray) -> float:
+    """Radians by which the car's way lies left of its logged headings, given the fixes' [frames] weights.
+
+    It is 0 for a run too short to show a slip of the usual size.
+    """
+    ahead_m, aside_m, _ = np.pad(np.cumsum(steps_in_car_axes(run), axis=0), ((1, 0), (0, 0))).T
+    levers_m = ahead_m - np.average(ahead_m, weights=weights)
+    information = weights @ levers_m**2
+    if information < _SLIP**-2:
+        return 0.0
+    return float(np.arctan(weights @ (levers_m * aside_m) / information))
 
 
 def _believe_heights(run: list[Frame], noise: PoseNoise) -> _Belief:
@@ -130,7 +147,7 @@ def _believe_heights(run: list[Frame], noise: PoseNoise) -> _Belief:
     rolled_m = np.r_[0, np.cumsum(climbs_m)]  # where the car's pitch alone would take it
     sigmas_m = _slip_sigmas_m(run, _SLIP if has_tilts(run) else _UNKNOWN_SLOPE)
     hops = sparse.diags(1 / sigmas_m) @ _differences(len(run))
-    weights = _fix_weights(run, max(noise.height_m, _MIN_HEIGHT_NOISE_M))
+    weights = _fix_weights(run, _SLOW_PER_QUICK_ERROR * max(noise.height_m, _MIN_HEIGHT_NOISE_M))
     beyond_rolled = _combine(positions[:, 2] - rolled_m, weights, hops)
     return beyond_rolled._replace(values=beyond_rolled.values + rolled_m)
 
