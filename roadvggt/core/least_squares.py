@@ -24,6 +24,11 @@ def cauchy_weights(errors: np.ndarray, tolerance: float) -> np.ndarray:
     return 1 / (1 + (errors / tolerance) ** 2)
 
 
+def cauchy_cost(errors: np.ndarray, tolerance: float) -> float:
+    """What `cauchy_weights` minimise: the sum of squares for small errors, and little more for large ones."""
+    return float(tolerance**2 * np.log1p((errors / tolerance) ** 2).sum())
+
+
 def fit_robustly(
     solve: Callable[[np.ndarray], np.ndarray],
     errors_of: Callable[[np.ndarray], np.ndarray],

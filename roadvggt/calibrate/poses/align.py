@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.poses.matches import Search
-from roadvggt.calibrate.poses.motions import solve_motions
-from roadvggt.calibrate.poses.overlaps import Matcher
+from roadvggt.calibrate.poses.motions import MotionFit, fit_motions
+from roadvggt.calibrate.poses.overlaps import Matcher, Overlaps
 from roadvggt.calibrate.poses.pairs import pairs_along, revisits, view_pairs
-from roadvggt.calibrate.poses.unknowns import Unknowns
+from roadvggt.calibrate.poses.unknowns import HELD_SIGMA, Unknowns
 from roadvggt.geometry.ground import Ground
 from roadvggt.logs.log import Frame
 from roadvggt.runtime.context import Runtime
@@ -29,6 +29,8 @@ _SEARCHES = (
 """From 1.2 m down to 15 cm, as each round leaves less error for the next."""
 _REFIT_ROUND = 2
 """The ground is fitted again before this round, when the poses are nearly right."""
+_CHANCE_GAIN = 2
+"""In cost, for each unknown that is set free. Chance gives 1 on average, and a real rig's errors 10 to 100."""
 
 
 def align_views(
@@ -46,7 +48,24 @@ def align_views(
         if round_number == _REFIT_ROUND:
             matcher = matcher._replace(ground=refit(frames))
         overlaps = matcher.match(frames, pairs, search)
-        found = solve_motions(overlaps, unknowns, prior=prior, start=solution)
-        solution = as_logged if found is None else found  # what a later round cannot confirm is undone
+        fit = fit_motions(overlaps, unknowns, prior=prior, start=solution)
+        if fit and search == _SEARCHES[-1]:
+            fit = _without_needless_turns(fit, overlaps, unknowns, start=solution)
+        solution = as_logged if fit is None else fit.solution  # what a later round cannot confirm is undone
         frames = unknowns.apply(solution)
     return frames, matcher.ground
+
+
+def _without_needless_turns(fit: MotionFit, overlaps: Overlaps, unknowns: Unknowns, *, start: np.ndarray) -> MotionFit:
+    """The fit with the cameras' angles and clocks as logged, unless the matches are clearly better for changing them.
+
+    A short clip's few matches always ask for a tenth of a degree or so, which moves far ground by decimetres.
+    """
+    of_cameras = unknowns.of_cameras
+    doubted = np.ravel([of_cameras.pitch, of_cameras.yaw, of_cameras.roll, of_cameras.clock_s])
+    sigmas = unknowns.sigmas.copy()
+    sigmas[doubted] = HELD_SIGMA
+    held = fit_motions(overlaps, unknowns, prior=sparse.diags(sigmas**-2), start=start)
+    if held is None or held.cost - fit.cost > _CHANCE_GAIN * len(doubted):
+        return fit
+    return held

@@ -4,13 +4,15 @@ A match says that two views put one patch of ground at different places. Moving 
 so each match gives two linear equations, in x and y, in the motions of its two views.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.poses.matches import MIN_MATCHES, enough_agree
 from roadvggt.calibrate.poses.overlaps import Overlaps
 from roadvggt.calibrate.poses.unknowns import MOTION_SIZE, Unknowns
-from roadvggt.core.least_squares import fit_robustly, solve_normal
+from roadvggt.core.least_squares import cauchy_cost, fit_robustly, solve_normal
 
 _TOLERANCES = (30, 15, 8, 4, 3, 2, 2)
 """In standard deviations. They start wide, since at first even a true match is as far off as the poses are."""
@@ -26,6 +28,15 @@ _MEASURED = _PAIR_SIZE
 _COLUMNS = _PAIR_SIZE + 1
 
 
+class MotionFit(NamedTuple):
+    """A solution, with what it leaves unexplained."""
+
+    solution: np.ndarray
+    """[U]."""
+    cost: float
+    """Squared standard deviations, summed over the matches and the prior."""
+
+
 def solve_motions(
     overlaps: Overlaps, unknowns: Unknowns, *, prior: sparse.spmatrix, start: np.ndarray
 ) -> np.ndarray | None:
@@ -33,6 +44,14 @@ def solve_motions(
 
     `prior` is the unknowns' [U,U] information about 0. The views were matched with the unknowns at [U] `start`.
     """
+    fit = fit_motions(overlaps, unknowns, prior=prior, start=start)
+    return None if fit is None else fit.solution
+
+
+def fit_motions(
+    overlaps: Overlaps, unknowns: Unknowns, *, prior: sparse.spmatrix, start: np.ndarray
+) -> MotionFit | None:
+    """As `solve_motions`, with the cost by which two priors can be compared."""
     if len(overlaps.matches) < MIN_MATCHES:
         return None
     equations = _whitened_equations(overlaps)
@@ -64,7 +83,8 @@ def solve_motions(
     fit = fit_robustly(solve_step, errors_after, first_errors, _TOLERANCES)
     if not enough_agree(fit.errors < _MAX_AGREEING_ERROR):
         return None
-    return start + fit.solution
+    solution = start + fit.solution
+    return MotionFit(solution, cost=cauchy_cost(fit.errors, _TOLERANCES[-1]) + float(solution @ (prior @ solution)))
 
 
 def _whitened_equations(overlaps: Overlaps) -> np.ndarray:
