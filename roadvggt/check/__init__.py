@@ -69,8 +69,8 @@ def noise_problem(noise: PoseNoise) -> str:
     return f"The positions are noisy: they stray by about {noise.position_m:.1f} m from any path that a car could take."
 
 
-def clock_problem(offset_s: float) -> str:
-    return f"The cameras' clock seems to be off: pictures fit the LiDAR best {offset_s:+.2f} s from their times."
+def clock_problem(offset_s: float, witness: str = "the LiDAR") -> str:
+    return f"The cameras' clock seems to be off: pictures fit {witness} best {offset_s:+.2f} s from their times."
 
 
 def contents(log: Log) -> list[str]:

@@ -10,6 +10,7 @@ from roadvggt.calibrate.poses.path import with_later_pictures
 from roadvggt.calibrate.poses.rig_height import measure_rig_height, with_origin_on_ground
 from roadvggt.calibrate.poses.steady import steady_frames
 from roadvggt.calibrate.poses.track import FINE_ROUNDS, ROUGH_ROUNDS, follow_track
+from roadvggt.calibrate.poses.turn_clock import measure_clock_in_turn
 from roadvggt.check import clock_problem, noise_problem
 from roadvggt.check.clock import measure_clock
 from roadvggt.core.findings import Finding
@@ -17,6 +18,8 @@ from roadvggt.logs.log import Frame
 from roadvggt.pipeline.drive import Drive
 from roadvggt.pipeline.pose_stages import ground_with_kerbs, level_poses, matcher_on, rough_ground
 from roadvggt.pipeline.views import ViewStore
+
+_CLOCK_MEND = "That is added to their times."
 
 
 def steady_poses(drive: Drive) -> Drive:
@@ -38,8 +41,20 @@ def set_clock(drive: Drive) -> Drive | None:
         offset_s = measure_clock(drive.logged_frames, drive.lidar, drive.models.labeller, runtime.threads)
     if offset_s is None:
         return None
-    runtime.report.warn(Finding(clock_problem(offset_s), "That is added to their times."))
+    runtime.report.warn(Finding(clock_problem(offset_s), _CLOCK_MEND))
     return drive.with_frames(with_later_pictures(drive.logged_frames, offset_s))
+
+
+def set_clock_in_turn(drive: Drive, views: ViewStore, frames: list[Frame]) -> list[Frame]:
+    """Without LiDAR, give the pictures the times at which they turn as the poses do."""
+    if not (drive.settings.uses("align") and drive.assumes_ground) or drive.noise:  # noise would hide it
+        return frames
+    with drive.runtime.report.timing("align"):
+        offset_s = measure_clock_in_turn(frames, matcher_on(drive, views, rough_ground(drive, frames)))
+    if offset_s is None:
+        return frames
+    drive.runtime.report.warn(Finding(clock_problem(offset_s, "the car's turns"), _CLOCK_MEND))
+    return with_later_pictures(frames, offset_s)
 
 
 def find_ground_under_rig(drive: Drive, views: ViewStore, frames: list[Frame]) -> list[Frame]:

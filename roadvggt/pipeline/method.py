@@ -14,7 +14,7 @@ from roadvggt.logs.log import Frame
 from roadvggt.pipeline.agreement import check_agreement
 from roadvggt.pipeline.drive import Drive
 from roadvggt.pipeline.growing import GrowingRoad
-from roadvggt.pipeline.mending import find_ground_under_rig, find_track, set_clock, steady_poses
+from roadvggt.pipeline.mending import find_ground_under_rig, find_track, set_clock, set_clock_in_turn, steady_poses
 from roadvggt.pipeline.pose_stages import align_poses, level_poses, remove_drift
 from roadvggt.pipeline.prediction import Prediction
 from roadvggt.pipeline.solution import Solution
@@ -32,7 +32,8 @@ def solve_drive(
         drive = retimed
         views, levelled = _read_and_level(drive, on_growth, keep_features)
 
-    grounded = find_ground_under_rig(drive, views, levelled)
+    timed = set_clock_in_turn(drive, views, levelled)
+    grounded = find_ground_under_rig(drive, views, timed)
     tracked = find_track(drive, views, grounded)
     without_drift = remove_drift(drive, views, tracked)
     aligned = align_poses(drive, views, without_drift)

@@ -77,3 +77,11 @@ def test_a_real_clock_is_measured_by_day_and_not_invented_at_night(scene, later_
     labeller = Labeller(PredictionSettings(), log.views, runtime)
     offset_s = measure_clock(frames, LidarReturns(frames, runtime.report), labeller, runtime.threads)
     assert offset_s == pytest.approx(expected_s, abs=0.04)
+
+
+def test_without_lidar_a_clock_is_measured_where_a_turn_ends(real_data):
+    log = open_log(real_data / "nuscenes", "scene-0916")
+    frames = [replace(frame, sweeps=()) for frame in log.frames]
+    warnings = reconstruct(replace(log, frames=with_later_pictures(frames, 0.3))).survey.warnings
+    offset_s = re.search(r"fit the car's turns best (\S+) s", " ".join(warnings))[1]
+    assert float(offset_s) == pytest.approx(-0.3, abs=0.05)

@@ -4,5 +4,6 @@ The three solves are `level`, `loops` and `align`. The last two repeat the same 
 draws each as an `ortho` and finds their `matches`, and `motions` solves those for the `unknowns`.
 
 Flaws that are too large for those are mended first. `noise` measures a log's, `steady` smooths its poses and `track`
-then follows the pictures. `rig_height` finds the ground without LiDAR, and `path` poses a sensor at another time.
+then follows the pictures. Without LiDAR, `rig_height` finds the ground and `turn_clock` the cameras' clock. `path`
+poses a sensor at another time.
 """
