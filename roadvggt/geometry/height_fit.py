@@ -9,6 +9,7 @@ from roadvggt.geometry.height_field import CELL_M, HeightField
 from roadvggt.geometry.kerbs import sharpen_kerbs
 from roadvggt.geometry.membrane import COARSEST_CELLS, CellSums, fit_membrane
 from roadvggt.geometry.returns import REACH_M
+from roadvggt.geometry.step_tracing import GroundPoints, trace_steps
 
 _MARGIN_M = 4.0
 """A field reaches this much further than the car's sensors, as they are not at its origin."""
@@ -50,7 +51,8 @@ def fit_heights(
 
     design = np.c_[np.ones(len(z)), places]
     plane = np.linalg.lstsq(design[::_PLANE_STRIDE], z[::_PLANE_STRIDE], rcond=None)[0]
-    sums = _sum_by_cell(places, z - design @ plane, weights[is_inside], shape)
+    returns = GroundPoints(places, z - design @ plane, weights[is_inside])
+    sums = _sum_by_cell(returns, shape)
     relief = fit_membrane(sums)
     is_supported = _find_support(sums.weights > 0, relief)
     plane_heights = np.where(is_supported, _plane_raster(plane, shape), np.nan).astype(np.float32)
@@ -60,7 +62,8 @@ def fit_heights(
     if is_road is None:
         return first_fit
     middle_pose = world_from_egos[len(world_from_egos) // 2]
-    return HeightField(corner, plane_heights + sharpen_kerbs(sums, relief, is_road, ahead=middle_pose[:2, 0]))
+    with_kerbs = sharpen_kerbs(sums, relief, is_road, ahead=middle_pose[:2, 0])
+    return HeightField(corner, plane_heights + trace_steps(with_kerbs, returns))
 
 
 def _grid_around(path_xy: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
@@ -73,8 +76,8 @@ def _grid_around(path_xy: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     return corner, (cells_x, cells_y)
 
 
-def _sum_by_cell(places: np.ndarray, heights: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> CellSums:
-    """Of [N] heights and weights, at [N,2] places that are in cells from the grid's corner."""
+def _sum_by_cell(returns: GroundPoints, shape: tuple[int, int]) -> CellSums:
+    places, heights, weights = returns
     cells = np.ravel_multi_index(tuple(places.astype(int).T), shape)
 
     def summed(values: np.ndarray) -> np.ndarray:  # [N] to [X,Y]

@@ -28,8 +28,8 @@ _SLOPE_X, _SLOPE_Y = range(SLOPE.start, SLOPE.stop)
 SPACING = 13
 COLUMNS = 14
 
-_STEP_M = 0.04
-"""Cells that differ by this much lie on two sides of a step, and heights are not interpolated between them."""
+_WALL_M = 0.3
+"""Cells that differ by more than a kerb lie on two sides of a wall, and heights are not interpolated between them."""
 _SLOPE_CELLS = 3
 """A slope is taken between cells this far each way, which evens out the noise of single cells."""
 _MIN_DEPTH_M = 0.3
@@ -83,7 +83,7 @@ def _is_hidden(skyline: np.ndarray, east: float, north: float, up: float) -> boo
 
 @_inlined
 def _interpolate_height(heights: np.ndarray, cell_x: float, cell_y: float) -> float:
-    """Bilinear in [X,Y] heights, among the cells on the nearest one's side of any step. NaN if that one has none."""
+    """Bilinear in [X,Y] heights, among the cells on the nearest one's side of any wall. NaN if that one has none."""
     i = int(cell_x)
     j = int(cell_y)
     nearest = heights[int(cell_x + 0.5), int(cell_y + 0.5)]
@@ -92,7 +92,7 @@ def _interpolate_height(heights: np.ndarray, cell_x: float, cell_y: float) -> fl
     for di in range(2):
         for dj in range(2):
             height = heights[i + di, j + dj]
-            if abs(height - nearest) < _STEP_M:
+            if abs(height - nearest) < _WALL_M:
                 weight = (1 - abs(cell_x - i - di)) * (1 - abs(cell_y - j - dj))
                 weighted_height += weight * height
                 total_weight += weight

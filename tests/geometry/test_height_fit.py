@@ -46,8 +46,31 @@ def test_between_rings_the_kerb_is_put_where_the_pictures_show_it():
     sharpened = fit(x, y, street(x, y), find_road=lambda field: cell_centres(field)[1] < KERB_Y)
     x, y = cell_centres(sharpened)
     is_near_kerb = (np.abs(x) < 8) & (np.abs(y - KERB_Y) < 0.3)
+    is_face = np.abs(y - KERB_Y) < CELL_M
     assert np.abs(first_fit.heights - street(x, y))[is_near_kerb].max() > KERB_M / 2
-    assert np.abs(sharpened.heights - street(x, y))[is_near_kerb].max() < 0.015
+    errors = np.abs(sharpened.heights - street(x, y))
+    assert errors[is_near_kerb & ~is_face].max() < 0.015
+    assert errors[is_near_kerb & is_face].max() < KERB_M / 4
+
+
+@pytest.mark.parametrize("bend_per_m", [0, 1 / 12])
+def test_a_slanting_kerb_that_noisy_rings_cross_comes_out_smooth_and_in_its_place(bend_per_m):
+    def beyond_kerb_m(x, y):
+        return y - 2 - 0.4 * x - bend_per_m * x**2 / 2
+
+    def ground(x, y):
+        return np.interp(beyond_kerb_m(x, y), (-0.05, 0.05), (0, 0.15))
+
+    rng = np.random.default_rng(0)
+    x, y = np.mgrid[-10:10:0.45, -10:10:0.02].reshape(2, -1)
+    z = ground(x, y + rng.normal(0, 0.02, len(y))) + rng.normal(0, 0.005, len(y))
+    field = fit(x, y, z, find_road=lambda field: beyond_kerb_m(*cell_centres(field)) < 0.15)  # labels are not exact
+
+    x, y = cell_centres(field)
+    beyond_m = np.abs(beyond_kerb_m(x, y))
+    errors_m = np.abs(field.heights - ground(x, y))
+    assert np.sqrt(np.mean(errors_m[(np.abs(x) < 6) & (beyond_m < 0.2)] ** 2)) < 0.015
+    assert errors_m[(np.abs(x) < 6) & (beyond_m > 0.2) & (beyond_m < 1)].max() < 0.015
 
 
 @pytest.mark.parametrize(("drop_m", "is_bridged"), [(0, True), (1.5, False)])

@@ -77,9 +77,12 @@ def test_masked_pixels_and_cells_with_no_height_give_no_samples():
     np.testing.assert_array_equal(samples.points, whole.points[is_kept])
 
 
-def test_no_sample_hangs_in_the_face_of_a_kerb():
-    samples = sample(ramp_photo(), lambda x, y: 0.125 * (y > 1), rings={15: 40})
-    np.testing.assert_array_equal(samples.points[:, 2], 0.125 * (samples.points[:, 1] > 1))
+def test_a_kerbs_face_is_sampled_and_no_sample_hangs_in_a_walls():
+    kerb = sample(ramp_photo(), lambda x, y: 0.125 * (y > 1), rings={15: 40})
+    _, y, z = kerb.points.T
+    np.testing.assert_allclose(z, np.interp(y, (0.95, 1.05), (0, 0.125)), atol=1e-4)
+    wall = sample(ramp_photo(), lambda x, y: 0.5 * (y > 1), rings={15: 40})
+    np.testing.assert_array_equal(wall.points[:, 2], 0.5 * (wall.points[:, 1] > 1))
 
 
 def test_a_ridge_hides_the_ground_behind_it():
