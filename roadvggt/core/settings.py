@@ -9,7 +9,9 @@ from roadvggt.core.errors import RoadError
 
 MIN_RESOLUTION_M = 0.02
 MAX_RESOLUTION_M = 0.5
-Correction = Literal["level", "pool", "align", "kerbs", "exposure", "consensus", "tidy", "vote"]
+Correction = Literal[
+    "body", "level", "pool", "align", "kerbs", "exposure", "consensus", "rim", "tidy", "sharpen", "vote"
+]
 if TYPE_CHECKING:
     FineClass = str
 else:  # the command line offers these as choices

@@ -27,6 +27,8 @@ def view_prior(solution: Solution, number: int, photo: Photo | None = None) -> P
     view = solution.views.used[number]
     photo = photo or solution.views.photo(number)
     samples = sample_ground(photo, solution.pose(number), ground.under(view.frame_index), RINGS)
+    if solution.appearance and drive.settings.uses("rim"):
+        samples = samples.where(solution.appearance.consensus.rim.holds(samples.points))
 
     correction = None
     if solution.appearance and len(samples):
@@ -43,6 +45,8 @@ def view_gaussians(solution: Solution, number: int, photo: Photo | None = None) 
     gaussians = view_prior(solution, number, photo)
     if len(gaussians.logits) and (head_output := solution.views.head_output(number)):
         gaussians = correct_prior(gaussians, head_output)
+    elif len(gaussians.logits) and solution.drive.settings.uses("sharpen"):
+        gaussians = gaussians.sharpened()
     return DenseChunk.of([encode_records(gaussians.values, gaussians.logits, gaussians.labels, number, compact=True)])
 
 

@@ -1,13 +1,16 @@
 """The stages that solve for colours and classes. Each leaves its input as it is, and honours `--without`."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from roadvggt.calibrate.exposure.consensus import Consensus
 from roadvggt.calibrate.exposure.gains import Exposure
+from roadvggt.calibrate.exposure.headroom import with_headroom
 from roadvggt.calibrate.exposure.observations import PER_METRE, ObservationTiles
 from roadvggt.core.errors import RoadError
+from roadvggt.geometry.rim import Rim
 from roadvggt.geometry.sampling import Samples, sample_ground
 from roadvggt.pipeline.drive import Appearance, Atlases, Drive, Geometry, UsedView
 from roadvggt.pipeline.views import REACH_M, ViewStore, sample_cells
@@ -20,6 +23,8 @@ def even_exposure(drive: Drive, views: ViewStore, geometry: Geometry) -> Appeara
     """Find each picture's gain and each camera's vignetting, and then where each view strays from the others."""
     runtime = drive.runtime
     stage = "Evening exposure"
+    eyes = np.array([view.pose_in(geometry.frames)[:3, 3] for view in views.used])
+    rim = Rim(PER_METRE)
 
     def observe(number: int) -> Samples:
         runtime.progress(stage, number, len(views))
@@ -29,16 +34,22 @@ def even_exposure(drive: Drive, views: ViewStore, geometry: Geometry) -> Appeara
         is_withheld = view.frame_index in drive.withheld
         return samples.where(np.full(len(samples), not is_withheld))
 
+    def observe_all() -> Iterator[Samples]:
+        for samples, eye in zip(runtime.threads.stream(observe, range(len(views))), eyes, strict=True):
+            rim.add(samples.points, eye)
+            yield samples
+
     with runtime.report.timing("exposure"):
-        tiles = ObservationTiles(runtime.threads.stream(observe, range(len(views))), runtime)
+        tiles = ObservationTiles(observe_all(), runtime)
         if not tiles.size:
             raise RoadError(f"{drive.log.root}: no picture shows road. Check the poses, the mountings and the labels.")
         _, camera_numbers = np.unique([view.camera for view in views.used], return_inverse=True)
         exposure = Exposure.neutral(camera_numbers)
         if drive.settings.uses("exposure"):
-            exposure = exposure.solved(tiles)
+            exposure = with_headroom(exposure.solved(tiles), tiles, eyes)
         runtime.progress(stage, len(views), len(views))
         consensus = Consensus(tiles, exposure, runtime, correct=drive.settings.uses("consensus"))
+        consensus.rim = rim
         return Appearance(exposure.log_gains, consensus)
 
 

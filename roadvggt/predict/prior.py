@@ -7,7 +7,7 @@ import numpy as np
 
 from roadvggt.calibrate.exposure import consensus
 from roadvggt.calibrate.exposure.consensus import ViewCorrection
-from roadvggt.calibrate.exposure.observations import DARK, unclipped
+from roadvggt.calibrate.exposure.observations import DARK
 from roadvggt.core.columns import COLOR, COLUMNS, COVER, FLAT_SCALE, MEAN, OPACITY, OPAQUE, ORIENTATION, SCALE, TRUST
 from roadvggt.geometry.sampling import Samples
 
@@ -26,6 +26,8 @@ _DETAIL_SIGMA_CELLS = 1
 """The blur that gives the ground just around a sample."""
 _MAX_DETAIL = 0.3
 """In log brightness. It bounds the halo that sharpening can put around paint."""
+_SHARPENING = 0.4
+"""The share of its detail that is added to a sample. It gives back what the mean over a cell and its views takes."""
 
 
 class Prior(NamedTuple):
@@ -56,6 +58,13 @@ class Prior(NamedTuple):
         blurred_means = _blur(totals / np.maximum(counts, 1)).take(cells)
         blurred_seen = _blur(np.minimum(counts, 1)).take(cells)
         return np.clip(brightness - blurred_means / blurred_seen, -_MAX_DETAIL, _MAX_DETAIL)
+
+    def sharpened(self) -> "Prior":
+        """With a little more detail in its colours, for where no head decides how much."""
+        values = self.values.copy(order="F")
+        gains = np.exp(_SHARPENING * self.detail())
+        values[:, COLOR] = (values[:, COLOR] + np.float32(DARK)) * gains[:, None] - np.float32(DARK)
+        return self._replace(values=values)
 
 
 def _detail_cells(along_m: np.ndarray) -> np.ndarray:
@@ -100,7 +109,7 @@ def _lay_on_slopes(orientations: np.ndarray, slopes: np.ndarray) -> None:
 
 
 def _log_confidence(samples: Samples) -> np.ndarray:
-    """[N] highest where pixels are small, away from any edge of the view, and not whited out."""
+    """[N] highest where pixels are small, and away from any edge of the view."""
     # Weight is per square metre, so that it does not jump where the spacing does.
-    weights = (samples.spacings * samples.fades) ** 2 * unclipped(samples.colors)
+    weights = (samples.spacings * samples.fades) ** 2
     return np.log(weights) - _AREA_EXPONENT * np.log(samples.areas + np.float32(_SHARP_AREA_M2))

@@ -45,10 +45,9 @@ def test_a_gaussian_lies_on_the_ground_and_covers_its_square(flat, thickness):
         ({"spacing": 0.025}, 1 / 4),  # so four of them weigh as one
         ({"fade": 0.5}, 1 / 4),
         ({"area": 3e-4}, 1 / 32),
-        ({"color": 1}, 1 / 10),
     ],
 )
-def test_weight_falls_with_spacing_fade_footprint_and_white_out(change, weight):
+def test_weight_falls_with_spacing_fade_and_footprint(change, weight):
     assert np.exp(prior_of(**change).logits - prior_of().logits) == pytest.approx(weight, rel=1e-4)
 
 

@@ -10,7 +10,9 @@ import torch
 
 from roadvggt.calibrate.exposure.comparison import OUTLIER, Comparison, compare_views
 from roadvggt.calibrate.exposure.gains import Exposure
+from roadvggt.calibrate.exposure.glare import find_glare
 from roadvggt.calibrate.exposure.observations import PER_METRE, ObservationTiles
+from roadvggt.geometry.rim import Rim
 from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.spill import Spilled
 
@@ -28,12 +30,15 @@ _MARGIN_CELLS = 4
 _FILL_SIGMA_CELLS = 1
 """Carries values into that margin, and into holes."""
 _FILL_MIN_WEIGHT = 1e-6
-_CAST_SIGMA_M = 1.0
+_CAST_SIGMA_M = 0.6
 """A cast is broad. What is finer is the ground's own detail, which a sharp view must keep."""
 _CAST_MIN_WEIGHT = 1e-3
 """Where a view agrees with the others less than this, its cast is unknown and sinks to 0."""
 _MAX_PENALTY = 7.0
 """In logits: a thousandth of the weight, so that a spot on which all views disagree still has a colour."""
+_GLARE_PENALTY = 20.0
+"""Logits for each unit of log brightness, so that a clear view wins even where glare has made it the outlier."""
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 _PENALTY_SIGMA_CELLS = 0.7
 """Softens a penalty's edge, so that the cells leave no seam in the map."""
 
@@ -62,6 +67,8 @@ class ViewCorrection:
 class Consensus:
     """The comparison of each view of a drive with the others, from which its correction is drawn when asked for."""
 
+    rim: Rim
+
     def __init__(self, tiles: ObservationTiles, exposure: Exposure, runtime: Runtime, *, correct: bool) -> None:
         """Without `correct`, a `ViewCorrection` holds only its camera's gain field and the trust."""
         self._corrects = correct
@@ -81,12 +88,17 @@ class Consensus:
         seen = canvas.draw(np.ones(len(comparison.cells)))
 
         log_gains = _local_mean(canvas.draw(comparison.field_log_gains), seen, _FILL_SIGMA_CELLS, _FILL_MIN_WEIGHT)
-        penalty = np.zeros(canvas.shape, np.float32)
+        penalty = _white_out_penalty(canvas.draw(-np.log(comparison.unclipped)))
         if self._corrects:
             casts = canvas.draw(comparison.casts)
             agreement = canvas.draw(comparison.agreement)
             log_gains += _local_mean(casts, agreement, _CAST_SIGMA_M * PER_METRE, _CAST_MIN_WEIGHT)
-            penalty = _outlier_penalty(canvas.draw(comparison.errors))
+            brightness = canvas.draw(comparison.brightness, unseen=np.nan)
+            errors = canvas.draw(comparison.errors)
+            is_road = canvas.draw(comparison.is_road) > 0
+            glare = find_glare(brightness, canvas.draw(comparison.spreads, unseen=np.nan), is_road)
+            log_gains -= glare[..., None]
+            penalty += _outlier_penalty(errors, _shadow_depths(brightness, errors)) + _GLARE_PENALTY * glare
 
         layers = np.empty((_LAYERS, *canvas.shape), np.float32)
         layers[LOG_GAINS] = log_gains.transpose(2, 0, 1)
@@ -109,9 +121,9 @@ class _Canvas:
         self.shape = tuple(end - self.corner)
         self._pixels = tuple((cells - self.corner).T.astype(np.intp))
 
-    def draw(self, values: np.ndarray) -> np.ndarray:
-        """[X,Y,...] float32, with [N,...] values at the cells and 0 elsewhere."""
-        raster = np.zeros(self.shape + values.shape[1:], np.float32)
+    def draw(self, values: np.ndarray, unseen: float = 0) -> np.ndarray:
+        """[X,Y,...] float32, with [N,...] values at the cells."""
+        raster = np.full(self.shape + values.shape[1:], unseen, np.float32)
         raster[self._pixels] = values
         return raster
 
@@ -128,9 +140,28 @@ def _fill_unseen(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return np.where(seen[..., None] > 0, values, _local_mean(values, seen, _FILL_SIGMA_CELLS, _FILL_MIN_WEIGHT))
 
 
-def _outlier_penalty(errors: np.ndarray) -> np.ndarray:
-    """[X,Y] logits to take from a view with these [X,Y] errors in log brightness."""
+def _white_out_penalty(penalties: np.ndarray) -> np.ndarray:
+    """[X,Y] logits to take from a view, where its cells' [X,Y] penalties for white-out are broad.
+
+    Paint is spared. Were its white to count for less than the asphalt beside it, a line would come out thin and dim.
+    """
+    broad = cv2.morphologyEx(penalties, cv2.MORPH_OPEN, _NEIGHBOURS)
+    return cv2.GaussianBlur(broad, (0, 0), _PENALTY_SIGMA_CELLS)
+
+
+def _shadow_depths(brightness: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """[X,Y] how much darker a view is than the darkest ground that the others show in or beside each cell.
+
+    Neither blur nor a small error of pose does that, so it finds a shadow as thin as a cyclist's. All are [X,Y].
+    """
+    medians = np.nan_to_num(brightness - errors, nan=np.inf)
+    darkest_nearby = cv2.erode(medians, _NEIGHBOURS)
+    return np.fmax(darkest_nearby - brightness, 0)
+
+
+def _outlier_penalty(errors: np.ndarray, shadow_depths: np.ndarray) -> np.ndarray:
+    """[X,Y] logits to take from a view with these [X,Y] errors and shadows, in log brightness."""
     broad_errors = np.abs(cv2.medianBlur(errors, 3))  # spares paint, which far views blur
-    with_rim = cv2.dilate(broad_errors, np.ones((3, 3), np.uint8))  # takes in a shadow's soft edge
+    with_rim = cv2.dilate(np.maximum(broad_errors, shadow_depths), _NEIGHBOURS)  # takes in a shadow's soft edge
     penalty = np.minimum((with_rim / OUTLIER) ** 2, _MAX_PENALTY)
     return cv2.GaussianBlur(penalty, (0, 0), _PENALTY_SIGMA_CELLS)

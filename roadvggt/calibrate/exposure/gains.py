@@ -1,8 +1,8 @@
 """Exposure: a gain for each picture and a smooth gain field for each camera, such that views of one spot agree.
 
-A gain field undoes vignetting. It is bilinear between a grid of knots over the camera's picture. The unknowns are log
-gains: each picture's, and then each camera's knots. Their priors at no gain fix the drive's overall brightness and
-tint, so neither drifts along it.
+A gain field undoes vignetting, and the pool of the car's own headlights. It is bilinear between a grid of knots over
+the camera's picture. The unknowns are log gains: each picture's, and then each camera's knots. Their priors at no gain
+fix the drive's overall brightness and tint, so neither drifts along it.
 """
 
 from dataclasses import dataclass
@@ -16,23 +16,33 @@ from scipy import sparse
 from roadvggt.calibrate.exposure.observations import Observations, ObservationTiles, unclipped
 from roadvggt.core.least_squares import cauchy_weights, solve_normal
 
-# Enough knots for vignetting, and too few to take up what is on the ground.
-_KNOTS_ACROSS = 9
-_KNOTS_DOWN = 7
+# Enough knots for a headlight's pool, and too few to take up what is on the ground.
+_KNOTS_ACROSS = 13
+_KNOTS_DOWN = 13
 _KNOTS = _KNOTS_ACROSS * _KNOTS_DOWN
 _CORNER_OFFSETS = (0, 1, _KNOTS_DOWN, _KNOTS_DOWN + 1)
 """From a knot to itself and to those below it, right of it, and both. Knots are numbered down each column."""
 
 # The priors' weights, where one clear observation has a weight of 1.
-_GAIN_PRIOR = 0.3
+_BRIGHTNESS_PRIOR = 12.0
+_TINT_PRIOR = 200.0
+"""A picture's priors are strong, as a gain that changes up the picture looks the same as one that drifts along the
+drive, and is likelier. Each round centres them on the last, so what differs from one picture to the next gets through.
+"""
 _FIELD_PRIOR = 0.3
 _FIELD_SMOOTHNESS = 3.0
 """Between neighbouring knots. It carries a field on to where the picture shows no ground."""
+_FIELD_STIFFNESS = 12.0
+"""Against bends from knot to knot, so that a short drive's field does not take up the sheen on its road."""
 
 _ROWS_PER_VIEW = 400
 """Plenty for one gain, so spots are thinned to about this many."""
+_ROWS_PER_CAMERA = 100 * _KNOTS
+"""A short drive keeps more, for its fields."""
 _TOLERANCES = (np.inf, 0.1, 0.05)
 """In log brightness. The first round trusts everything, since no outlier shows until the gains are roughly known."""
+_NEARNESS = 0.7
+"""The power of a pixel's area by which weight falls. The lowest rows show little ground, and make most of the map."""
 _TINY_WEIGHT = 1e-9
 
 
@@ -69,16 +79,30 @@ class Exposure:
 
     def solved(self, tiles: ObservationTiles) -> "Exposure":
         """Fitted to a drive's observations. The tiles are streamed once for each round of reweighting."""
-        stride = max(1, tiles.size // (_ROWS_PER_VIEW * len(self.cameras)))
+        wanted_rows = max(_ROWS_PER_VIEW * len(self.cameras), _ROWS_PER_CAMERA * (self.cameras.max() + 1))
+        stride = max(1, tiles.size // wanted_rows)
+        brightness_prior = _prior(self.cameras, _BRIGHTNESS_PRIOR)
+        tint_prior = _prior(self.cameras, _TINT_PRIOR)
         exposure = self
         for tolerance in _TOLERANCES:
-            partial_sums = [_prior(self.cameras)]
-            target = np.zeros_like(self.solution)
+            partial_sums: list[sparse.spmatrix] = []
+            target = exposure._pull_of_pictures()
             for equations in tiles.each(partial(_tile_equations, exposure, stride=stride, tolerance=tolerance)):
                 _add_pairwise(partial_sums, equations.normal)
                 target += equations.target
-            exposure = Exposure(self.cameras, solve_normal(reduce(add, partial_sums), target))
+            normal = reduce(add, partial_sums)
+            grey_target = target.mean(1, keepdims=True)
+            brightness = solve_normal(normal + brightness_prior, grey_target)
+            tint = solve_normal(normal + tint_prior, target - grey_target)
+            exposure = Exposure(self.cameras, brightness + tint)
         return exposure
+
+    def _pull_of_pictures(self) -> np.ndarray:
+        """[U,3] the target of priors that are centred on the pictures' present gains."""
+        brightness = self.log_gains.mean(1, keepdims=True)
+        pull = np.zeros_like(self.solution)
+        pull[: len(self.cameras)] = _BRIGHTNESS_PRIOR * brightness + _TINT_PRIOR * (self.log_gains - brightness)
+        return pull
 
 
 def _count_unknowns(cameras: np.ndarray) -> int:
@@ -101,19 +125,20 @@ def _design(observations: Observations, cameras: np.ndarray) -> sparse.csr_matri
     return sparse.csr_matrix((entries.ravel(), columns.ravel(), row_starts), (len(views), _count_unknowns(cameras)))
 
 
-def _prior(cameras: np.ndarray) -> sparse.spmatrix:
+def _prior(cameras: np.ndarray, picture_weight: float) -> sparse.spmatrix:
     """[U,U] information about no gain and smooth fields, for [views] camera numbers."""
-    roughness = sparse.kronsum(_chain_laplacian(_KNOTS_DOWN), _chain_laplacian(_KNOTS_ACROSS))
-    of_one_field = _FIELD_SMOOTHNESS * roughness + _FIELD_PRIOR * sparse.identity(_KNOTS)
+    roughness = sparse.kronsum(_chain_roughness(_KNOTS_DOWN), _chain_roughness(_KNOTS_ACROSS))
+    of_one_field = roughness + _FIELD_PRIOR * sparse.identity(_KNOTS)
     of_fields = [of_one_field] * (cameras.max() + 1)
-    of_pictures = _GAIN_PRIOR * sparse.identity(len(cameras))
+    of_pictures = picture_weight * sparse.identity(len(cameras))
     return sparse.block_diag([of_pictures, *of_fields])
 
 
-def _chain_laplacian(length: int) -> np.ndarray:
-    """[length,length] the quadratic form that sums the squared differences between neighbours in a row."""
-    differences = np.diff(np.eye(length), axis=0)
-    return differences.T @ differences
+def _chain_roughness(length: int) -> np.ndarray:
+    """[length,length] the quadratic form that weighs the slopes and the bends in a row of knots."""
+    slopes = np.diff(np.eye(length), axis=0)
+    bends = np.diff(slopes, axis=0)
+    return _FIELD_SMOOTHNESS * slopes.T @ slopes + _FIELD_STIFFNESS * bends.T @ bends
 
 
 def _tile_equations(current: Exposure, tile: Observations, *, stride: int, tolerance: float) -> _NormalEquations:
@@ -123,7 +148,8 @@ def _tile_equations(current: Exposure, tile: Observations, *, stride: int, toler
     design = _design(observations, current.cameras)
     log_colors = observations.log_colors()
 
-    weights = np.sqrt(samples.fades) * unclipped(samples.colors) ** 2
+    nearness = (np.median(samples.areas) / samples.areas) ** _NEARNESS
+    weights = np.sqrt(samples.fades) * unclipped(samples.colors) ** 2 * nearness
     brightness = (log_colors + design @ current.solution).mean(1)
     errors = brightness - observations.spot_means(brightness, weights)
     weights = weights * cauchy_weights(errors, tolerance)
