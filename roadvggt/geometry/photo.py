@@ -10,7 +10,8 @@ from safetensors.numpy import load_file, save
 from roadvggt.core.camera import Camera, scale_intrinsics
 from roadvggt.geometry.masking import mask_ground
 from roadvggt.geometry.returns import Returns
-from roadvggt.logs.log import Frame, View
+from roadvggt.geometry.shutter import undo_rolling_shutter
+from roadvggt.logs.log import Frame, MotionRates, View
 from roadvggt.segment.labeller import LabelledPicture
 
 # The channels of `Photo.pixels`. They share an array so that sampling finds all of a pixel in one place in memory.
@@ -72,8 +73,9 @@ class Photo:
         return cls(**load_file(path))
 
 
-def ground_photo(picture: LabelledPicture, view: View, frame: Frame, returns: Returns) -> Photo:
-    """A labelled picture with all but its ground masked. `returns` are its frame's."""
+def ground_photo(picture: LabelledPicture, view: View, frame: Frame, returns: Returns, rates: MotionRates) -> Photo:
+    """A labelled picture with all but its ground masked. `returns` and `rates` are its frame's."""
+    picture = undo_rolling_shutter(picture, view, frame, rates)
     camera_from_ego = np.linalg.solve(view.world_from_camera, frame.world_from_ego)
     mask = mask_ground(picture.labels, picture.intrinsics, camera_from_ego, returns)
     return Photo(cv2.merge([picture.rgb, mask.labels, mask.fades]), picture.intrinsics)

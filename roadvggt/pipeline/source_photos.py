@@ -14,7 +14,7 @@ from roadvggt.core.classes import MOVABLE, NONE, VEGETATION
 from roadvggt.core.errors import RoadError
 from roadvggt.geometry.photo import Photo, ground_photo
 from roadvggt.geometry.sources.lidar import LidarReturns
-from roadvggt.logs.log import Log, View
+from roadvggt.logs.log import Log, View, motion_rates
 from roadvggt.maps.road import RoadMap
 from roadvggt.runtime.progress import Report
 from roadvggt.segment.labeller import LabelledPicture, Labeller, PictureError
@@ -113,7 +113,9 @@ class SourcePhotos:
         """Masked to the ground, as the reconstruction saw it."""
         picture = self._pictures[number]
         frame = self.log.frames[picture.log_frame]
-        return ground_photo(self._label(number), picture.logged_view, frame, self._lidar.of_frame(picture.log_frame))
+        returns = self._lidar.of_frame(picture.log_frame)
+        rates = motion_rates(self.log.frames, picture.log_frame)
+        return ground_photo(self._label(number), picture.logged_view, frame, returns, rates)
 
     def camera_height_m(self, number: int) -> float:
         """Above the ground under the car."""

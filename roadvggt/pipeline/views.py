@@ -9,11 +9,13 @@ import numpy as np
 
 from roadvggt.core.errors import RoadError
 from roadvggt.core.findings import Finding
+from roadvggt.geometry.bodywork import Bodywork, find_bodywork, telling_pairs
+from roadvggt.geometry.bodywork.evidence import PosedPhoto
 from roadvggt.geometry.height_field import CELL_M, HeightField
 from roadvggt.geometry.photo import Photo, ground_photo
 from roadvggt.geometry.sampling import Samples, sample_ground
 from roadvggt.geometry.sources.protocol import Shot
-from roadvggt.logs.log import Frame, View
+from roadvggt.logs.log import Frame, View, motion_rates, travel_m
 from roadvggt.networks.feature_map import FeatureMap, read_feature_map, write_feature_map
 from roadvggt.pipeline.drive import Drive, UsedView
 from roadvggt.predict.head import run_head
@@ -41,6 +43,7 @@ class ViewStore:
         self._keeps_features = keep_features
         self.scratch = drive.runtime.cache.scratch()
         self.used: list[UsedView] = []
+        self._bodywork: dict[str, Bodywork | None] = {}
 
     def __len__(self) -> int:
         return len(self.used)
@@ -54,7 +57,9 @@ class ViewStore:
         """At full size. The picture is read again, and its labels come from the cache."""
         used = self.used[number]
         view = self._drive.logged_frames[used.frame_index].view(used.id)
-        return read_shot(self._drive, used.frame_index, view).photo
+        photo = read_shot(self._drive, used.frame_index, view).photo
+        bodywork = self._bodywork.get(used.camera)
+        return bodywork.masked(photo) if bodywork else photo
 
     def small_photo(self, number: int) -> Photo:
         """At half size, which is enough for the solves."""
@@ -73,6 +78,33 @@ class ViewStore:
         numbered = list(enumerate(shots, len(self.used)))
         self._drive.runtime.threads.map(lambda job: self._keep(*job), numbered)
         self.used += [UsedView(shot.frame_index, shot.view.id, shot.view.camera, shot.size) for shot in shots]
+
+    def mask_bodywork(self) -> None:
+        """Find where each camera sees its own car, and take that out of all its photos from now on."""
+        threads = self._drive.runtime.threads
+        cameras = sorted({view.camera for view in self.used})
+        self._bodywork = dict(zip(cameras, threads.map(self._find_bodywork, cameras), strict=True))
+        threads.map(self._mask_small_photo, range(len(self)))
+
+    def _find_bodywork(self, camera: str) -> Bodywork | None:
+        frames = self._drive.logged_frames
+        numbers = [number for number, view in enumerate(self.used) if view.camera == camera]
+        first = self.used[numbers[0]]
+        if frames[first.frame_index].view(first.id).mask:
+            return None
+
+        def posed(index: int) -> PosedPhoto:
+            view = self.used[numbers[index]]
+            return PosedPhoto(
+                self.small_photo(numbers[index]), view.pose_in(frames), frames[view.frame_index].world_from_ego
+            )
+
+        pairs = telling_pairs(travel_m(frames)[[self.used[number].frame_index for number in numbers]])
+        return find_bodywork([(posed(earlier), posed(later)) for earlier, later in pairs]) if pairs else None
+
+    def _mask_small_photo(self, number: int) -> None:
+        if bodywork := self._bodywork[self.used[number].camera]:
+            bodywork.masked(self.small_photo(number)).save(self._file("photo", number))
 
     def _keep(self, number: int, shot: Shot) -> None:
         shot.photo.halved().save(self._file("photo", number))
@@ -128,6 +160,9 @@ def read_pictures(drive: Drive, on_chunk: OnChunk | None = None, keep_features: 
     runtime.progress(_STAGE, total, total)
     if not len(views):
         raise RoadError(f"{drive.log.root}: no picture can be used. {last_fault}")
+    if drive.settings.uses("body"):
+        with runtime.report.timing("networks"):
+            views.mask_bodywork()
     return views
 
 
@@ -136,7 +171,9 @@ def read_shot(drive: Drive, frame_index: int, view: View) -> Shot:
     frame = drive.logged_frames[frame_index]
     labeller = drive.models.labeller
     picture = labeller.label(view, frame)
-    photo = ground_photo(picture, view, frame, drive.lidar.of_frame(frame_index))
+    photo = ground_photo(
+        picture, view, frame, drive.lidar.of_frame(frame_index), motion_rates(drive.logged_frames, frame_index)
+    )
     return Shot(
         frame_index=frame_index,
         frame=frame,
