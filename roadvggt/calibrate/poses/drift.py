@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from roadvggt.calibrate.poses.passes import Closure
+from roadvggt.calibrate.poses.path import unbroken_runs
 from roadvggt.calibrate.poses.unknowns import FrameUnknowns
 from roadvggt.calibrate.poses.wide_search import REACH_M
 from roadvggt.core.least_squares import fit_robustly, solve_normal
@@ -30,8 +31,6 @@ _WALK_SIGMAS = _Drift(x=0.02, y=0.02, yaw=np.radians(0.02), z=0.02)
 """Of the drift that one metre of driving adds, unless the passes show more."""
 _BREAK_SIGMAS = _Drift(x=REACH_M, y=REACH_M, yaw=np.radians(3), z=REACH_M)
 """Of the drift that a break in the recording adds. After it, the log's error starts afresh."""
-_PAUSE_S = 5.0
-"""A longer time between frames is a break, even if the car goes on from where it was."""
 _MIN_STEP_M = 0.01
 """Added to each step, so that the frames of a parked car are not tied together with boundless weight."""
 _MEAN_SIGMAS = _Drift(x=3, y=3, yaw=np.radians(1), z=3)
@@ -54,8 +53,9 @@ class DriftWalk:
         self._closures = closures
         self._travel_m = travel_m(frames)
         steps_m = np.diff(self._travel_m) + _MIN_STEP_M
-        is_jump = steps_m > np.linalg.norm(np.diff(self._positions, axis=0), axis=1) + _MAX_FRAME_SHARE_M
-        self._is_break = is_jump | (np.diff([frame.time_s for frame in frames]) > _PAUSE_S)
+        run_starts = [run.start for run in unbroken_runs(frames)]
+        self._is_break = np.isin(np.arange(1, len(frames)), run_starts)
+        """[F - 1] for each step."""
 
         looseness = self._looseness()
         step_variances = np.outer(steps_m, (looseness * _WALK_SIGMAS) ** 2)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from roadvggt.calibrate.poses.overlaps import Photos
+from roadvggt.calibrate.poses.path import unbroken_runs
 from roadvggt.calibrate.poses.texture import PER_METRE, Sighting
 from roadvggt.calibrate.poses.wide_search import MAX_DECK_GAP_M, REACH_M, Doubt, Fit, best_of, search_widely
 from roadvggt.core.grid import runs_of
@@ -61,7 +62,7 @@ def find_revisits(frames: list[Frame]) -> list[Revisit]:
         return near[(driven_m > _MIN_LOOP_M) & (np.abs(positions[near, 2] - positions[later, 2]) < most_drift_m)]
 
     found = []
-    for section in _sections(spaced, travel):
+    for section in _sections(frames, spaced):
         near = np.unique(np.concatenate([earlier_near(later) for later in section]))
         if not len(near):
             continue
@@ -72,10 +73,14 @@ def find_revisits(frames: list[Frame]) -> list[Revisit]:
     return found
 
 
-def _sections(indices: np.ndarray, travel: np.ndarray) -> list[np.ndarray]:
-    """[N] frames in even runs of about `_SECTION_M`, none of which spans a break. `travel` is of all [frames]."""
+def _sections(frames: list[Frame], indices: np.ndarray) -> list[np.ndarray]:
+    """[N] of the frames in even parts of about `_SECTION_M`, none of which spans a break."""
+    travel = travel_m(frames)
+    run_starts = [run.start for run in unbroken_runs(frames)]
     sections = []
-    for unbroken in np.split(indices, 1 + np.flatnonzero(np.diff(travel[indices]) > _MIN_LOOP_M)):
+    for unbroken in np.split(indices, np.unique(indices.searchsorted(run_starts))):
+        if not len(unbroken):
+            continue
         along_m = travel[unbroken] - travel[unbroken[0]]
         length_m = along_m[-1] + _MIN_FRAME_STEP_M
         count = max(round(length_m / _SECTION_M), 1)

@@ -30,7 +30,7 @@ _SLIVER_PX = 3 * PER_METRE**2
 """Added to each overlap, so that a sliver cannot score well by chance."""
 _MIN_OVERLAP_PX = MIN_OVERLAP_M2 * PER_METRE**2
 _MIN_SCORE = 30
-"""Unrelated roads reach 25 somewhere in the search, and real passes over one road 40 and more."""
+"""Unrelated roads reach about 20 somewhere in the search, and two passes over one road by day 40 and more."""
 _MIN_LEAD = 1.4
 """The best score over that of any other place."""
 _PEAK_M = 1.2
