@@ -64,6 +64,16 @@ def test_a_pass_with_no_clear_fit_stays_as_logged_and_is_named(one_pass, tmp_pat
     assert any("Frames 5 to 9 come by an earlier pass, but the two have no clear fit" in each for each in road.warnings)
 
 
+def test_passes_that_look_in_opposite_directions_line_up(tmp_path):
+    write_demo(tmp_path, (STREET,), width=480, cameras=("front", "back"))
+    log = open_log(tmp_path)
+    ahead = [replace(frame, views=(frame.views[0],)) for frame in log.frames]
+    behind = [later(replace(frame, views=(frame.views[1],))) for frame in log.frames]
+    log = replace(log, frames=ahead + behind)
+    road = reconstruct(drifted(log, np.repeat([0, 1], len(ahead)), (-4, 3, 2.5), yaw_deg=1))
+    assert np.abs(gaps_m(road, log)).max() < 0.11
+
+
 def circling(radius_m, climb_m):
     """Frames without sensors, a metre apart, for a lap and a half that climbs so much in each lap."""
     angles = np.arange(0, 3 * np.pi, 1 / radius_m)

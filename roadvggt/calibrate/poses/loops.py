@@ -14,8 +14,8 @@ from roadvggt.calibrate.poses.drift import DriftWalk
 from roadvggt.calibrate.poses.matches import Search
 from roadvggt.calibrate.poses.motions import solve_motions
 from roadvggt.calibrate.poses.overlaps import Photos, match_views
-from roadvggt.calibrate.poses.pairs import pairs_along, revisits, view_pairs
-from roadvggt.calibrate.poses.passes import Closure, Revisit, find_revisits, place_revisit
+from roadvggt.calibrate.poses.pairs import pairs_along, view_pairs
+from roadvggt.calibrate.poses.passes import Closure, Revisit, find_revisits, place_revisit, views_of_one_place
 from roadvggt.calibrate.poses.unknowns import Unknowns
 from roadvggt.calibrate.poses.wide_search import Doubt
 from roadvggt.core.findings import Finding
@@ -93,7 +93,7 @@ def _refine(
     """[frames,3] drifts from matching the passes' views, starting at rough ones. None unless the last round agrees."""
     unknowns = Unknowns(frames)
     solution = _frames_only(unknowns, drifts)
-    pairs = view_pairs(unknowns.apply(solution), revisits(unknowns.apply(solution)))
+    pairs = views_of_one_place(unknowns.apply(solution))
     if not pairs:
         return None
     prior = sparse.block_diag([walk.plan_prior(), sparse.diags(unknowns.sigmas[unknowns.frame_size :] ** -2)])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from roadvggt.calibrate.poses.overlaps import Photos
+from roadvggt.calibrate.poses.pairs import Pair
 from roadvggt.calibrate.poses.path import unbroken_runs
 from roadvggt.calibrate.poses.texture import PER_METRE, Sighting
 from roadvggt.calibrate.poses.wide_search import MAX_DECK_GAP_M, REACH_M, Doubt, Fit, best_of, search_widely
@@ -28,6 +29,8 @@ _MAX_EARLIER_PASSES = 3
 """The nearest are tried, which bounds the cost of a place that is passed many times."""
 _VIEW_REACH_M = 17.0
 """Ground that is further from a camera is too blurred to match."""
+_LOOK_AHEAD_M = 8.0
+"""The ground this far ahead of a camera stands for all that it sees."""
 _TINY_FADE = 1e-3
 """Lets the rim of a photo count where no other shows the ground."""
 
@@ -51,7 +54,7 @@ def find_revisits(frames: list[Frame]) -> list[Revisit]:
     """The sections that come as near to an earlier part of the drive as GPS errs."""
     travel = travel_m(frames)
     positions = np.array([frame.position for frame in frames])
-    _, spaced = np.unique(travel // _MIN_FRAME_STEP_M, return_index=True)
+    spaced = _spaced(travel)
     tree = KDTree(positions[spaced, :2])
 
     def earlier_near(later: int) -> np.ndarray:
@@ -71,6 +74,42 @@ def find_revisits(frames: list[Frame]) -> list[Revisit]:
         nearest = np.argsort(gaps_m)[:_MAX_EARLIER_PASSES]
         found.append(Revisit(later=section, earlier=[passes[index] for index in nearest]))
     return found
+
+
+def views_of_one_place(frames: list[Frame]) -> list[Pair]:
+    """Each view with the one from an earlier pass that looks at the nearest ground, once the passes are lined up.
+
+    Their frames need not be near: of two passes in opposite directions, the nearest frames look away from each other.
+    """
+    frame_indices = np.array([index for index, frame in enumerate(frames) for _ in frame.views])
+    poses = np.array([view.world_from_camera for frame in frames for view in frame.views])
+    targets = poses[:, :2, 3] + _LOOK_AHEAD_M * poses[:, :2, 2]
+    heights = np.array([_height_at(frames[index], xy) for index, xy in zip(frame_indices, targets, strict=True)])
+    travel = travel_m(frames)
+    spaced = np.flatnonzero(np.isin(frame_indices, _spaced(travel)))
+    tree = KDTree(targets[spaced])
+
+    pairs = []
+    for later in spaced.tolist():
+        near = spaced[tree.query_ball_point(targets[later], _ASIDE_M)]
+        is_earlier_pass = travel[frame_indices[near]] < travel[frame_indices[later]] - _MIN_LOOP_M
+        is_same_deck = np.abs(heights[near] - heights[later]) < MAX_DECK_GAP_M
+        candidates = near[is_earlier_pass & is_same_deck]
+        if len(candidates):
+            gaps_m = np.linalg.norm(targets[candidates] - targets[later], axis=1)
+            pairs.append((int(candidates[gaps_m.argmin()]), later))
+    return sorted(pairs)
+
+
+def _height_at(frame: Frame, xy: np.ndarray) -> float:
+    """Of the plane of a frame's wheels, at a [2] place."""
+    up = frame.world_from_ego[:3, 2]
+    return frame.position[2] - (xy - frame.position[:2]) @ up[:2] / up[2]
+
+
+def _spaced(travel: np.ndarray) -> np.ndarray:
+    """[N] the indices of frames that are not too close to one another, from their [frames] metres of driving."""
+    return np.unique(travel // _MIN_FRAME_STEP_M, return_index=True)[1]
 
 
 def _sections(frames: list[Frame], indices: np.ndarray) -> list[np.ndarray]:
