@@ -5,16 +5,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from roadvggt.check.agreement.steps import Outcome, Step
-from roadvggt.check.agreement.stretches import wrong_ranges, wrong_share
+from roadvggt.check.agreement.steps import Comparisons, Outcome, Step
+from roadvggt.check.agreement.stretches import judge_stretches, wrong_ranges, wrong_share
 from roadvggt.core.agreement import Agreement, StretchAgreement
 
 OUTCOMES = {".": Outcome.AGREE, "X": Outcome.DISAGREE, "_": Outcome.BLANK}
+GAPS_M = np.full(10, 0.012)
 
 
 def steps(pattern, *, passes=None, heights_assumed=False):
     """A step from each frame to the next, for each character."""
-    links = [SimpleNamespace(heights_assumed=heights_assumed)]
+    links = [SimpleNamespace(heights_assumed=heights_assumed, gaps_m=lambda: GAPS_M, height_gaps_m=lambda: GAPS_M)]
     pairs = zip(pattern, passes or "." * len(pattern), strict=True)
     return [Step(index, index + 1, links, OUTCOMES[own], OUTCOMES[other]) for index, (own, other) in enumerate(pairs)]
 
@@ -42,6 +43,13 @@ def test_a_second_pass_that_would_be_doubled_is_left_out_but_does_not_condemn_th
     drive = steps("........", passes="...XXXXX")
     assert wrong_ranges(drive) == [range(3, 9)]
     assert wrong_share(drive, 3.0 * np.arange(9)) == 0
+
+
+def test_frames_that_matched_nothing_do_not_pass_with_their_neighbours():
+    drive = Comparisons(steps("..___._.."), within_frames=[])
+    stretches = judge_stretches(drive, wrong=[], travel=3.0 * np.arange(10), is_assumed=np.zeros(10, bool))
+    found = [(stretch.frames, stretch.verdict, stretch.views_cm) for stretch in stretches]
+    assert found == [(range(3), "passed", 1.2), (range(3, 5), "not measured", None), (range(5, 10), "passed", 1.2)]
 
 
 def test_a_wait_does_not_hide_that_most_of_the_driving_is_wrong():

@@ -1,6 +1,7 @@
 """Faults of a whole drive: finding those under which its views still agree, and naming the likeliest cause."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -66,6 +67,10 @@ class _MountingChange(NamedTuple):
     height_factor: float
     turn_deg: float
 
+    @property
+    def is_raised_or_lowered(self) -> bool:
+        return abs(self.height_factor - 1) > _MAX_HEIGHT_CHANGE
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inquiry:
@@ -79,10 +84,11 @@ class Inquiry:
     poses_were_noisy: bool
 
     def hidden_fault(self) -> Finding | None:
-        """What is wrong with a drive although most of its views agree."""
-        fault = self._wrong_clock() or self._wrong_lens()
-        for camera in self._cameras:
-            fault = fault or self._false_height(camera)
+        """What is wrong with a drive although its views do not disagree."""
+        fault = self._of_any_camera(self._height_for_focal_length) or self._wrong_clock()
+        if all(step.outcome is Outcome.BLANK for step in self.comparisons.steps):  # only the LiDAR can tell
+            fault = fault or self._of_any_camera(self._wrong_camera)
+        fault = fault or self._of_any_camera(self._wrong_lens) or self._of_any_camera(self._height_for_scale)
         return fault or self._odd_cameras() or self._misfit_with_lidar() or self._ground_apart()
 
     def likeliest_cause(self) -> Finding:
@@ -90,13 +96,13 @@ class Inquiry:
         if self.poses_were_noisy or SweepOverlap(self.logged, self.lidar).share(as_logged) < _MIN_SWEEP_OVERLAP:
             return _BAD_POSES
         cause = self._wrong_clock()
-        for camera in self._cameras:
-            cause = cause or self._wrong_camera(camera) or self._false_height(camera)
-        cause = cause or self._wrong_lens() or self._turned_camera() or self._odd_cameras()
+        for check in (self._wrong_camera, self._height_for_scale, self._wrong_lens, self._turned_camera):
+            cause = cause or self._of_any_camera(check)
+        cause = cause or self._odd_cameras()
         if cause:
             return cause
         if self._has_lidar:
-            return Finding("A camera's calibration is wrong.", _ANY_CAMERA_FAULT)
+            return Finding("A camera's calibration or clock is wrong.", _ANY_CAMERA_FAULT)
         return Finding(
             "The poses do not belong to the pictures.", "Check the trajectory, the clock and the intrinsics."
         )
@@ -143,20 +149,30 @@ class Inquiry:
         problem = f"The pictures put the ground {_CM_PER_M * gap_m:.0f} cm from where the LiDAR finds it."
         return Finding(problem, "Check the cameras' intrinsics, their mountings and the LiDAR's.")
 
-    def _false_height(self, camera: str) -> Finding | None:
-        """The alignment raises or lowers a camera that was measured badly, but also to make up for a wrong scale."""
-        height_factor = self._mounting_change(camera).height_factor
-        if abs(height_factor - 1) < _MAX_HEIGHT_CHANGE:
+    def _of_any_camera(self, check: Callable[[str], Finding | None]) -> Finding | None:
+        """The first that a check finds."""
+        return next(filter(None, map(check, self._cameras)), None)
+
+    def _height_for_focal_length(self, camera: str) -> Finding | None:
+        """The alignment raises or lowers a camera that was measured badly, but also one with a wrong focal length."""
+        change = self._mounting_change(camera)
+        if not change.is_raised_or_lowered:
             return None
         sightings = self._sightings(camera)
-        factors = height_factor**_HEIGHT_TO_FOCAL_POWERS
+        factors = change.height_factor**_HEIGHT_TO_FOCAL_POWERS
         for as_turned in (False, True):
             focal = sightings.best_camera(partial(_scale_focal_length, as_turned=as_turned), factors)
             if focal.remaining < _MAX_REMAINING_FORESEEN:
                 return _wrong_focal_length(camera, focal.value)
-        if sightings.remaining_as_logged() > _MAX_REMAINING:
+        return None
+
+    def _height_for_scale(self, camera: str) -> Finding | None:
+        """So it does if the car's steps are too long or too short. The logged camera then fits the LiDAR better."""
+        change = self._mounting_change(camera)
+        if not change.is_raised_or_lowered or self._sightings(camera).remaining_as_logged() > _MAX_REMAINING:
             return None
-        problem = f"The distances driven are {'longer' if height_factor > 1 else 'shorter'} than camera {camera} shows."
+        longer_or_shorter = "longer" if change.height_factor > 1 else "shorter"
+        problem = f"The distances driven are {longer_or_shorter} than camera {camera} shows."
         return Finding(problem, "Check the trajectory's scale, and the camera's focal length.")
 
     def _wrong_camera(self, camera: str) -> Finding | None:
@@ -172,21 +188,17 @@ class Inquiry:
             return _wrong_focal_length(camera, focal.value)
         return _wrong_mounting(camera, best.value)
 
-    def _wrong_lens(self) -> Finding | None:
-        for camera in self._cameras:
-            fit = fit_lens([link for link in self.comparisons.links if _cameras_of(link) == {camera}])
-            if fit and fit.is_wrong:
-                bend_cm = _CM_PER_M * fit.bend_m
-                problem = f"The distortion model of camera {camera} is wrong: it bends the road by {bend_cm:.0f} cm."
-                return Finding(problem, f"Calibrate its lens. Its k1 would have to change by about {fit.k1:+.2f}.")
-        return None
+    def _wrong_lens(self, camera: str) -> Finding | None:
+        fit = fit_lens([link for link in self.comparisons.links if _cameras_of(link) == {camera}])
+        if fit is None or not fit.is_wrong:
+            return None
+        bend_cm = _CM_PER_M * fit.bend_m
+        problem = f"The distortion model of camera {camera} is wrong: it bends the road by {bend_cm:.0f} cm."
+        return Finding(problem, f"Calibrate its lens. Its k1 would have to change by about {fit.k1:+.2f}.")
 
-    def _turned_camera(self) -> Finding | None:
-        for camera in self._cameras:
-            turn_deg = self._mounting_change(camera).turn_deg
-            if turn_deg > _MAX_TURN_DEG:
-                return _wrong_mounting(camera, turn_deg)
-        return None
+    def _turned_camera(self, camera: str) -> Finding | None:
+        turn_deg = self._mounting_change(camera).turn_deg
+        return _wrong_mounting(camera, turn_deg) if turn_deg > _MAX_TURN_DEG else None
 
     def _odd_cameras(self) -> Finding | None:
         """The camera whose views agree least, with one another or with its neighbours', if they hardly ever do."""

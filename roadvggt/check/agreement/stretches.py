@@ -17,6 +17,8 @@ _MAX_STEPS_BETWEEN = 7
 """Frames that are all off by the same amount agree with one another, so a short run between two faults goes too."""
 _MIN_RUN_STEPS = 3
 """On assumed heights or between passes, so many steps in a row must fail: a dip or a change of light spoils one."""
+_MIN_UNCONFIRMED_STEPS = 2
+"""Both frames of a lone step that fails have agreed with their other neighbours."""
 _STEP_WEIGHTS_M = (0.1, 10)
 """A step counts by its length within these, so that neither a wait nor a jump outweighs the driving."""
 _CM_PER_M = 100
@@ -83,7 +85,8 @@ def judge_stretches(
     comparisons: Comparisons, wrong: list[range], travel: np.ndarray, is_assumed: np.ndarray
 ) -> list[StretchAgreement]:
     """Stretches that hold every frame once, given the [frames] metres driven and whose heights are assumed."""
-    ranges = sorted([*wrong, *_ranges_between(wrong, travel)], key=lambda frames: frames.start)
+    set_apart = sorted([*wrong, *_unconfirmed_ranges(comparisons.steps, wrong)], key=lambda frames: frames.start)
+    ranges = sorted([*set_apart, *_ranges_between(set_apart, travel)], key=lambda frames: frames.start)
     range_of = {frame: frames for frames in ranges for frame in frames}
     links_of = defaultdict[range, list[Link]](list)
     for step in comparisons.steps:
@@ -101,11 +104,22 @@ def judge_stretches(
     ]
 
 
-def _ranges_between(wrong: list[range], travel: np.ndarray) -> list[range]:
+def _unconfirmed_ranges(steps: list[Step], wrong: list[range]) -> list[range]:
+    """Frames that are not known to be wrong, but agree with neither neighbour, and so must not pass with the rest."""
+    unconfirmed: set[int] = set()
+    for run in _runs_without_agreement([step.outcome for step in steps]):
+        if _MIN_UNCONFIRMED_STEPS <= len(run) < len(steps):
+            unconfirmed.update(range(steps[run[0]].first_frame + 1, steps[run[-1]].last_frame))
+    frames = np.array(sorted(unconfirmed.difference(*wrong)), int)
+    runs = np.split(frames, 1 + np.flatnonzero(np.diff(frames) > 1))
+    return [range(run[0], run[-1] + 1) for run in runs if len(run)]
+
+
+def _ranges_between(set_apart: list[range], travel: np.ndarray) -> list[range]:
     """All other frames, in ranges of about equal length, given the [frames] metres driven."""
-    starts = [0, *(frames.stop for frames in wrong)]
-    stops = [*(frames.start for frames in wrong), len(travel)]
-    ranges = []
+    starts = [0, *(frames.stop for frames in set_apart)]
+    stops = [*(frames.start for frames in set_apart), len(travel)]
+    ranges: list[range] = []
     for start, stop in zip(starts, stops, strict=True):
         if start == stop:
             continue
