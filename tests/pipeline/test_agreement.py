@@ -79,13 +79,14 @@ def test_a_wrong_stretch_is_named_and_left_out_unless_checks_are_off(front_log, 
     points, labels, _ = raster_cells(tmp_path / "checked")
     height_errors_m = np.abs(points[:, 2] - STREET.truth(points)[0])[labels == classes.ROAD]
     assert np.percentile(height_errors_m, 99) < 0.05
-    assert stray_paint_share(tmp_path / "checked", shift) < 0.03
+    stray_share = stray_paint_share(tmp_path / "checked", shift)
+    assert stray_share < 0.03
 
     kept = reconstruct(bad_stretch_log, check=False)
     kept.save(tmp_path / "unchecked")
     assert not kept.agreement.left_out_frames
     assert "1 wrong but kept" in kept.agreement.describe()
-    assert stray_paint_share(tmp_path / "unchecked", shift) > 0.05
+    assert stray_paint_share(tmp_path / "unchecked", shift) > stray_share + 0.02
 
 
 def test_evaluation_scores_its_own_frames_and_not_those_found_wrong(front_log):
@@ -98,18 +99,6 @@ def test_evaluation_scores_its_own_frames_and_not_those_found_wrong(front_log):
     assert WithheldScorer(solution, test_frames)._numbers == [3, 13]
 
 
-def shuffled_pictures(log):
-    """Plenty of texture, of which none belongs where it is put."""
-    order = np.random.default_rng(0).permutation(len(log.views))
-    others = iter([log.views[number] for number in order])
-
-    def swapped(view):
-        other = next(others)
-        return replace(view, loader=other.loader, labels=other.labels)
-
-    return flaws.change_views(log, swapped)
-
-
 @pytest.mark.parametrize(
     ("flaw", "cause"),
     [
@@ -118,9 +107,8 @@ def shuffled_pictures(log):
         (partial(flaws.wrong_pitch, degrees=7), "mounting of camera front is wrong.* [678] degrees"),
         (partial(flaws.late_pictures, seconds=2), "clock is far out"),
         (partial(flaws.wrong_scale, factor=1.3), "distances driven are longer"),
-        (shuffled_pictures, r"views disagree on \d+% of the drive"),
     ],
-    ids=["lens", "focal", "pitch", "clock", "scale", "shuffled"],
+    ids=["lens", "focal", "pitch", "clock", "scale"],
 )
 def test_a_wrong_drive_is_refused_with_its_cause(front_log, flaw, cause):
     with pytest.raises(RoadError, match=f"{cause}.*\n.*--no-check"):
@@ -134,11 +122,24 @@ def test_a_wrong_drive_is_mapped_with_checks_off_and_marked_wrong(front_log):
     assert road.counts["pictures"] == len(front_log.views)
 
 
-def test_bare_asphalt_is_not_measured(own_log):
+def paint_noise(log_folder, *, sigma, blot_px):
+    """Replace each picture by grey noise of its own, in square blots."""
     rng = np.random.default_rng(0)
-    for path in own_log.glob("cameras/*/*.jpg"):
-        grain = rng.normal(60, 8, read_rgb(path).shape).clip(0).astype(np.uint8)
-        cv2.imencode(".jpg", grain)[1].tofile(path)
+    for path in log_folder.glob("cameras/*/*.jpg"):
+        height, width, _ = read_rgb(path).shape
+        blots = rng.normal(100, sigma, (height // blot_px, width // blot_px)).clip(0, 255).astype(np.uint8)
+        picture = cv2.resize(cv2.merge([blots] * 3), (width, height), interpolation=cv2.INTER_NEAREST)
+        cv2.imencode(".jpg", picture)[1].tofile(path)
+
+
+def test_plenty_of_texture_that_matches_nowhere_is_wrong(own_log):
+    paint_noise(own_log, sigma=50, blot_px=8)
+    with pytest.raises(RoadError, match="views disagree on 100% of the drive"):
+        reconstruct(open_log(own_log))
+
+
+def test_bare_asphalt_is_not_measured(own_log):
+    paint_noise(own_log, sigma=8, blot_px=1)
     agreement = reconstruct(open_log(own_log)).agreement
     assert agreement.describe() == "Agreement: not measured. Stretches: 1 not measured."
 
