@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from flaws import stamp_pictures
+from flaws import add_position_noise, stamp_pictures
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from roadvggt import RoadError, check_log, list_scenes, open_log, reconstruct
+from roadvggt.check import quick_findings
 from roadvggt.cli.main import main
 from roadvggt.core.classes import FROM_VISTAS
+from roadvggt.core.settings import PredictionSettings
 
 VISTAS_SKY = 27
 CITYSCAPES_SKY = 23
@@ -154,3 +156,12 @@ def test_the_command_lists_a_good_log_and_draws_its_lidar(short_log, tmp_path, c
 def test_no_real_drive_is_faulted(name, real_data):
     for scene in list_scenes(real_data / name):
         assert check_log(open_log(real_data / name, scene)) == []
+
+
+def test_noisy_fixes_are_not_taken_for_another_unit(street_log, tmp_path):
+    folder = shutil.copytree(street_log.root, tmp_path / "log")
+    trajectory = (folder / "trajectory.csv").read_text()
+    for seed in range(6):
+        (folder / "trajectory.csv").write_text(trajectory)
+        add_position_noise(folder, seed, sigma_m=1.0)
+        assert quick_findings(open_log(folder), PredictionSettings()) == []

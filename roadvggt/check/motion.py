@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadvggt.calibrate.poses.noise import FIX_INTERVAL_S, NOISY_M, departures, spread
+from roadvggt.calibrate.poses.noise import FIX_INTERVAL_S, NOISY_M, departures, measure_noise, spread
+from roadvggt.calibrate.poses.steady import steady_frames
 from roadvggt.check.pose_mistakes import POSE_MISTAKES, PoseMistake, Repair, as_logged, scale_position
 from roadvggt.check.spacing import evenly_spaced
 from roadvggt.check.sweep_overlap import SweepOverlap
@@ -52,8 +53,11 @@ class _Explanation(NamedTuple):
 
 
 def check_motion(frames: list[Frame], lidar: LidarReturns) -> list[Finding]:
-    sweeps = SweepOverlap(frames, lidar)
     fault = _impossible_motion(frames, as_logged)
+    noise = measure_noise(frames)
+    if noise.is_large and not fault:  # or any repair that shrinks the noise would line the sweeps up better
+        frames = steady_frames(frames, noise)
+    sweeps = SweepOverlap(frames, lidar)
     best = _best_explanation(frames, sweeps)
     if best and not fault and _lines_up_clearly_better(best, sweeps):
         fault = "The LiDAR sweeps do not line up."

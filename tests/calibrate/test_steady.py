@@ -121,3 +121,17 @@ def test_a_long_drive_keeps_its_place_though_its_headings_are_all_askew():
     askew = [replace(frame, world_from_ego=frame.world_from_ego @ nudge(0, (0, 0, np.radians(1.5)))) for frame in true]
     noisy = with_noise(askew, 0.5)
     assert np.abs(eyes(steady_frames(noisy, measure_noise(noisy))) - eyes(true)).max() < 0.8
+
+
+def test_a_sweep_between_two_frames_loses_the_error_of_its_own_fix():
+    frames = []
+    errors = np.random.default_rng(1).normal(0, 1, (len(drive(2)), 3))
+    for frame, error in zip(with_noise(drive(2), 1.0), errors, strict=True):
+        time_s = frame.time_s + 0.2
+        sweep = Sweep(id="top/0", loader=None, time_s=time_s, world_from_lidar=rigid(None, error) @ pose_at(time_s))
+        frames.append(replace(frame, sweeps=(sweep,)))
+    steadied = steady_frames(frames, measure_noise(frames))
+    frame_errors = np.array([frame.position - pose_at(frame.time_s)[:3, 3] for frame in steadied])
+    sweeps = [frame.sweeps[0] for frame in steadied]
+    sweep_errors = np.array([(sweep.world_from_lidar - pose_at(sweep.time_s))[:3, 3] for sweep in sweeps])
+    assert (sweep_errors - frame_errors).std(0).max() < 0.15

@@ -61,11 +61,9 @@ def _without_needless_turns(fit: MotionFit, overlaps: Overlaps, unknowns: Unknow
 
     A short clip's few matches always ask for a tenth of a degree or so, which moves far ground by decimetres.
     """
-    of_cameras = unknowns.of_cameras
-    doubted = np.ravel([of_cameras.pitch, of_cameras.yaw, of_cameras.roll, of_cameras.clock_s])
-    sigmas = unknowns.sigmas.copy()
-    sigmas[doubted] = HELD_SIGMA
+    sigmas = unknowns.sigmas_with(pitch=HELD_SIGMA, yaw=HELD_SIGMA, roll=HELD_SIGMA, clock_s=HELD_SIGMA)
+    held_count = np.count_nonzero(sigmas != unknowns.sigmas)
     held = fit_motions(overlaps, unknowns, prior=sparse.diags(sigmas**-2), start=start)
-    if held is None or held.cost - fit.cost > _CHANCE_GAIN * len(doubted):
+    if held is None or held.cost - fit.cost > _CHANCE_GAIN * held_count:
         return fit
     return held

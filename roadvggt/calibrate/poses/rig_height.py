@@ -43,9 +43,7 @@ def measure_rig_height(frames: list[Frame], matcher: Matcher, noise: PoseNoise |
     `noise` is that of the poses, if they had to be steadied.
     """
     unknowns = Unknowns(frames)
-    sigmas = unknowns.sigmas.copy()
-    sigmas[unknowns.of_cameras.down] = _HEIGHT_SIGMA_M
-    sigmas[unknowns.of_cameras.clock_s] = HELD_SIGMA
+    sigmas = unknowns.sigmas_with(down=_HEIGHT_SIGMA_M, clock_s=HELD_SIGMA)
     frame_pairs = pairs_along(frames, (_PAIR_GAP_M,))
     if noise:
         prior = noisy_prior(frames, noise, sigmas[unknowns.frame_size :])

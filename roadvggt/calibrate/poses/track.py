@@ -48,9 +48,8 @@ def follow_track(
 ) -> list[Frame]:
     """Steadied frames, moved until their views agree. Where the ground shows nothing, they stay on their path."""
     unknowns = Unknowns(frames)
-    sigmas = unknowns.sigmas.copy()
-    sigmas[unknowns.of_cameras.down] = _CAMERA_HEIGHT_SIGMA_M
-    sigmas[unknowns.of_cameras.clock_s] = HELD_SIGMA  # it would only slide the pictures along the frames
+    # A clock would only slide the pictures along the frames.
+    sigmas = unknowns.sigmas_with(down=_CAMERA_HEIGHT_SIGMA_M, clock_s=HELD_SIGMA)
     prior = noisy_prior(frames, noise, sigmas[unknowns.frame_size :])
 
     solution = np.zeros(len(sigmas))

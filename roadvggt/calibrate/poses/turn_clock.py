@@ -64,8 +64,6 @@ def _pairs_in_turn(frames: list[Frame]) -> list[Pair]:
 def _fit(frames: list[Frame], overlaps: Overlaps, clock_sigma_s: float) -> tuple[MotionFit | None, float]:
     """A fit under this prior on the clocks, and the median of their offsets, which is 0 if there is no fit."""
     unknowns = Unknowns(frames)
-    sigmas = unknowns.sigmas.copy()
-    sigmas[unknowns.of_cameras.down] = _HEIGHT_SIGMA_M
-    sigmas[unknowns.of_cameras.clock_s] = clock_sigma_s
+    sigmas = unknowns.sigmas_with(down=_HEIGHT_SIGMA_M, clock_s=clock_sigma_s)
     fit = fit_motions(overlaps, unknowns, prior=sparse.diags(sigmas**-2), start=np.zeros(len(sigmas)))
-    return fit, float(np.median(fit.solution[unknowns.of_cameras.clock_s])) if fit else 0.0
+    return fit, float(np.median(fit.solution[unknowns.of_cameras["clock_s"]])) if fit else 0.0

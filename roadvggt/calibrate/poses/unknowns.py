@@ -69,8 +69,8 @@ class Unknowns:
     """[U] standard deviations of their priors."""
     frame_size: int
     """How many of them belong to frames."""
-    of_cameras: CameraUnknowns
-    """Each field holds the [cameras] places of that unknown in the vector."""
+    of_cameras: dict[str, np.ndarray]
+    """The [cameras] places in the vector of each field of `CameraUnknowns`."""
     to_motions: sparse.csr_matrix
     """[6 * views, U] takes their values to each view's motion."""
 
@@ -88,10 +88,10 @@ class Unknowns:
         of_frames = of_frames.reshape(-1, len(FRAME_SIGMAS))
         of_views = of_views.reshape(-1, len(_VIEW_SIGMAS))
         of_cameras = of_cameras.reshape(-1, len(_CAMERA_SIGMAS))
-        self.of_cameras = CameraUnknowns(*of_cameras.T)
+        self.of_cameras = dict(zip(CameraUnknowns._fields, of_cameras.T, strict=True))
         if not any(frame.sweeps for frame in frames):
             # Only the cameras' clocks against one another can be seen. Together they would slide along the road.
-            self.sigmas[self.of_cameras.clock_s[:1]] = HELD_SIGMA
+            self.sigmas[self.of_cameras["clock_s"][:1]] = HELD_SIGMA
 
         jacobians: list[np.ndarray] = []
         columns = []
@@ -103,6 +103,13 @@ class Unknowns:
                 own_indices = [of_frames[index], of_views[number], of_cameras[cameras.index(view.camera)]]
                 columns.append(np.concatenate(own_indices))
         self.to_motions = _stack_sparsely(np.array(jacobians), np.array(columns), len(self.sigmas))
+
+    def sigmas_with(self, **of_every_camera: float) -> np.ndarray:
+        """[U] its sigmas, with others for some fields of `CameraUnknowns`."""
+        sigmas = self.sigmas.copy()
+        for name, sigma in of_every_camera.items():
+            sigmas[self.of_cameras[name]] = sigma
+        return sigmas
 
     def apply(self, solution: np.ndarray) -> list[Frame]:
         """The frames and their views, moved by [U] values of the unknowns."""
