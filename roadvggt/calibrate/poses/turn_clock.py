@@ -26,8 +26,10 @@ _ROUNDS = 3
 _CLOCK_SIGMA_S = 0.5
 _HEIGHT_SIGMA_M = 0.3
 """The cameras' heights are not yet known, and the clock must not answer for them."""
-_MAX_REMAINING_COST = 0.85
-"""An offset must cut the cost to this share of what it is with none. On sound drives, the best leaves over 0.95."""
+_MAX_COST_AT_FIRST = 0.97
+"""Unless a free clock cuts the cost to this share at once, the search ends there, as it does on sound drives."""
+_MAX_REMAINING_COST = 0.8
+"""In the end, an offset must cut the cost of a match to this share of what it is with none."""
 
 
 def measure_clock_in_turn(frames: list[Frame], matcher: Matcher) -> float | None:
@@ -38,14 +40,18 @@ def measure_clock_in_turn(frames: list[Frame], matcher: Matcher) -> float | None
     overlaps = matcher.match(frames, pairs, _SEARCH)
     held, _ = _fit(frames, overlaps, HELD_SIGMA)
     free, offset_s = _fit(frames, overlaps, _CLOCK_SIGMA_S)
-    if held is None or free is None or free.cost > _MAX_REMAINING_COST * held.cost:
+    if held is None or free is None or free.cost > _MAX_COST_AT_FIRST * held.cost:
         return None
+    cost_as_logged = held.cost / len(overlaps.matches)
 
     for _ in range(_ROUNDS - 1):
         retimed = with_later_pictures(frames, offset_s)
-        _, left_s = _fit(retimed, matcher.match(retimed, pairs, _SEARCH), _CLOCK_SIGMA_S)
+        overlaps = matcher.match(retimed, pairs, _SEARCH)
+        free, left_s = _fit(retimed, overlaps, _CLOCK_SIGMA_S)
+        if free is None:
+            return None
         offset_s += left_s
-    return offset_s
+    return offset_s if free.cost / len(overlaps.matches) < _MAX_REMAINING_COST * cost_as_logged else None
 
 
 def _pairs_in_turn(frames: list[Frame]) -> list[Pair]:
