@@ -21,13 +21,13 @@ _SLOPE_SIGMA_CELLS = 1.5
 """Evens out the raggedness before the slope is taken."""
 _DIRECTION_SIGMA_M = 0.4
 """A step's direction is its mean over this distance, which is less than the radius of a street corner."""
-_ALONG_DECAY_M = 0.3
+_ALONG_DECAY_M = 0.6
 """Along a step, a return's weight falls by e over this distance, so that the nearest returns decide."""
 _REACH_DECAYS = 4
 """It is carried so many times as far, which spans the gap between a LiDAR's rings."""
-_HALF_WIDTH_M = 0.08
+_HALF_WIDTH_M = 0.1
 """It counts this far across the step. That spreads a kerb's face over a few cells of a map, which keep its colour."""
-_FIT_WEIGHT = 0.01
+_FIT_WEIGHT = 0.1
 """Each cell of the earlier fit is carried along too, as a weak return, which straightens a step that has none."""
 _ROUNDS = 3
 """The later ones have the directions of a step that is already straight."""

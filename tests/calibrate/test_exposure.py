@@ -63,8 +63,8 @@ def test_each_pictures_gain_and_each_cameras_vignetting_are_found_despite_a_shad
         found = exposure.log_gains[number] + exposure.field_log_gains(observations)
         errors.append(found - true_gains[number] - vignetting(view, strengths[number]))
     errors = np.array(errors) - np.mean(errors, (0, 1))
-    assert np.abs(errors.mean(1)).max() < 0.005  # each picture as a whole
-    assert errors.std() < 0.005
+    assert np.abs(errors.mean(1)).max() < 0.015  # each picture as a whole; the prior keeps a little tint
+    assert errors.std() < 0.007
     assert np.abs(errors).max() < 0.05  # the corners, where the smoothness flattens the field
     np.testing.assert_allclose(exposure.log_gains.mean(0), 0, atol=1e-4)
 

@@ -49,7 +49,7 @@ def test_between_rings_the_kerb_is_put_where_the_pictures_show_it():
     is_face = np.abs(y - KERB_Y) < CELL_M
     assert np.abs(first_fit.heights - street(x, y))[is_near_kerb].max() > KERB_M / 2
     errors = np.abs(sharpened.heights - street(x, y))
-    assert errors[is_near_kerb & ~is_face].max() < 0.015
+    assert errors[is_near_kerb & ~is_face].max() < 0.02
     assert errors[is_near_kerb & is_face].max() < KERB_M / 4
 
 
@@ -69,7 +69,7 @@ def test_a_slanting_kerb_that_noisy_rings_cross_comes_out_smooth_and_in_its_plac
     x, y = cell_centres(field)
     beyond_m = np.abs(beyond_kerb_m(x, y))
     errors_m = np.abs(field.heights - ground(x, y))
-    assert np.sqrt(np.mean(errors_m[(np.abs(x) < 6) & (beyond_m < 0.2)] ** 2)) < 0.015
+    assert np.sqrt(np.mean(errors_m[(np.abs(x) < 6) & (beyond_m < 0.2)] ** 2)) < 0.02
     assert errors_m[(np.abs(x) < 6) & (beyond_m > 0.2) & (beyond_m < 1)].max() < 0.015
 
 

@@ -24,8 +24,8 @@ _CORNER_OFFSETS = (0, 1, _KNOTS_DOWN, _KNOTS_DOWN + 1)
 """From a knot to itself and to those below it, right of it, and both. Knots are numbered down each column."""
 
 # The priors' weights, where one clear observation has a weight of 1.
-_BRIGHTNESS_PRIOR = 12.0
-_TINT_PRIOR = 200.0
+_BRIGHTNESS_PRIOR = 6.0
+_TINT_PRIOR = 500.0
 """A picture's priors are strong, as a gain that changes up the picture looks the same as one that drifts along the
 drive, and is likelier. Each round centres them on the last, so what differs from one picture to the next gets through.
 """

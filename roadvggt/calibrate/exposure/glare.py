@@ -9,7 +9,7 @@ import numpy as np
 
 _PAINT_WINDOW_CELLS = 5
 """No paint fills a square of this side."""
-_MIN_EXCESS = 0.2
+_MIN_EXCESS = 0.25
 """In log brightness. Asphalt varies by this much about its usual brightness."""
 _MIN_SPREAD = 0.15
 """In log brightness. Views of sunlit ground seldom differ by more."""
