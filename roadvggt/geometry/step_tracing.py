@@ -25,12 +25,12 @@ _ALONG_DECAY_M = 0.6
 """Along a step, a return's weight falls by e over this distance, so that the nearest returns decide."""
 _REACH_DECAYS = 4
 """It is carried so many times as far, which spans the gap between a LiDAR's rings."""
-_HALF_WIDTH_M = 0.1
+_HALF_WIDTH_M = 0.09
 """It counts this far across the step. That spreads a kerb's face over a few cells of a map, which keep its colour."""
 _FIT_WEIGHT = 0.1
 """Each cell of the earlier fit is carried along too, as a weak return, which straightens a step that has none."""
-_ROUNDS = 3
-"""The later ones have the directions of a step that is already straight."""
+_ROUNDS = 2
+"""The second has the directions of a step that is already straight."""
 
 
 class GroundPoints(NamedTuple):
@@ -53,11 +53,11 @@ def trace_steps(heights: np.ndarray, returns: GroundPoints) -> np.ndarray:
     is_near = in_band[i, j]
     cell_centres = np.argwhere(in_band) + 0.5
     places = np.concatenate([returns.places[is_near], cell_centres])
+    z = np.concatenate([returns.heights[is_near], heights[in_band]])
     return_weights = np.sqrt(returns.weights[is_near])  # a far return's tilt is little beside a step's height
     weights = np.concatenate([return_weights, np.full(len(cell_centres), _FIT_WEIGHT)])
 
     for _ in range(_ROUNDS):
-        z = np.concatenate([returns.heights[is_near], heights[in_band]])
         total_weights, weighted_heights = _carry_along(
             places, z, weights, _directions(heights), _ALONG_DECAY_M / CELL_M, _HALF_WIDTH_M / CELL_M
         )

@@ -49,7 +49,7 @@ def test_between_rings_the_kerb_is_put_where_the_pictures_show_it():
     is_face = np.abs(y - KERB_Y) < CELL_M
     assert np.abs(first_fit.heights - street(x, y))[is_near_kerb].max() > KERB_M / 2
     errors = np.abs(sharpened.heights - street(x, y))
-    assert errors[is_near_kerb & ~is_face].max() < 0.02
+    assert errors[is_near_kerb & ~is_face].max() < 0.015
     assert errors[is_near_kerb & is_face].max() < KERB_M / 4
 
 
