@@ -12,6 +12,7 @@ from roadvggt.core.poses import Origin, local_from_world
 from roadvggt.core.settings import PredictionSettings
 from roadvggt.fusion.dense import MAX_VIEWS
 from roadvggt.geometry.ground import Ground
+from roadvggt.geometry.rim import Rim
 from roadvggt.geometry.sources.lidar import LidarGround, LidarReturns
 from roadvggt.geometry.sources.omnivggt import OmniVggtGround
 from roadvggt.geometry.sources.plane import PlaneGround
@@ -78,11 +79,12 @@ class Geometry(NamedTuple):
 
 
 class Appearance(NamedTuple):
-    """What makes the views agree in colour."""
+    """What makes the views agree in colour, and where they give out."""
 
     log_gains: np.ndarray
     """[views,3] to add to each view's log colours."""
     consensus: Consensus
+    rim: Rim
 
 
 Atlases = dict[int, LabelAtlas]

@@ -28,7 +28,7 @@ def view_prior(solution: Solution, number: int, photo: Photo | None = None) -> P
     photo = photo or solution.views.photo(number)
     samples = sample_ground(photo, solution.pose(number), ground.under(view.frame_index), RINGS)
     if solution.appearance and drive.settings.uses("rim"):
-        samples = samples.where(solution.appearance.consensus.rim.holds(samples.points))
+        samples = samples.where(solution.appearance.rim.holds(samples.points))
 
     correction = None
     if solution.appearance and len(samples):

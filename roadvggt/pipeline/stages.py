@@ -20,7 +20,7 @@ from roadvggt.semantics.evidence import Evidence
 
 
 def even_exposure(drive: Drive, views: ViewStore, geometry: Geometry) -> Appearance:
-    """Find each picture's gain and each camera's vignetting, and then where each view strays from the others."""
+    """Find each picture's gain and each camera's vignetting, where each view strays from the others, and the rim."""
     runtime = drive.runtime
     stage = "Evening exposure"
     eyes = np.array([view.pose_in(geometry.frames)[:3, 3] for view in views.used])
@@ -49,8 +49,7 @@ def even_exposure(drive: Drive, views: ViewStore, geometry: Geometry) -> Appeara
             exposure = with_headroom(exposure.solved(tiles), tiles, eyes)
         runtime.progress(stage, len(views), len(views))
         consensus = Consensus(tiles, exposure, runtime, correct=drive.settings.uses("consensus"))
-        consensus.rim = rim
-        return Appearance(exposure.log_gains, consensus)
+        return Appearance(exposure.log_gains, consensus, rim)
 
 
 def tidy_labels(drive: Drive, views: ViewStore, geometry: Geometry, appearance: Appearance) -> Atlases:

@@ -12,7 +12,6 @@ from roadvggt.calibrate.exposure.comparison import OUTLIER, Comparison, compare_
 from roadvggt.calibrate.exposure.gains import Exposure
 from roadvggt.calibrate.exposure.glare import find_glare
 from roadvggt.calibrate.exposure.observations import PER_METRE, ObservationTiles
-from roadvggt.geometry.rim import Rim
 from roadvggt.runtime.context import Runtime
 from roadvggt.runtime.spill import Spilled
 
@@ -66,8 +65,6 @@ class ViewCorrection:
 
 class Consensus:
     """The comparison of each view of a drive with the others, from which its correction is drawn when asked for."""
-
-    rim: Rim
 
     def __init__(self, tiles: ObservationTiles, exposure: Exposure, runtime: Runtime, *, correct: bool) -> None:
         """Without `correct`, a `ViewCorrection` holds only its camera's gain field and the trust."""
