@@ -14,11 +14,11 @@ _MAX_STEP_M = 50
 """Yet a frame is compared with the next as long as two sweeps can meet, since nothing else ties them together."""
 _REVISIT_M = 8.0
 """A second pass may be a lane or two to the side."""
-_MIN_LOOP_M = 50.0
+MIN_LOOP_M = 50.0
 """The driving that must lie between two passes, so that a frame's own neighbours do not count as one."""
 _MAX_REVISIT_HEIGHT_M = 1.5
 """A pass that is higher or lower than this is on another deck."""
-_LOOK_AHEAD_M = 8
+LOOK_AHEAD_M = 8
 """The ground this far ahead of a camera stands for all that it sees."""
 _MAX_TARGET_GAP_M = 12
 """Views that look at places further apart share little ground."""
@@ -49,7 +49,7 @@ def revisits(frames: list[Frame]) -> list[Pair]:
     pairs = []
     for later in one_per_metre.tolist():
         near = one_per_metre[tree.query_ball_point(positions[later, :2], _REVISIT_M)]
-        is_earlier_pass = travel[near] < travel[later] - _MIN_LOOP_M
+        is_earlier_pass = travel[near] < travel[later] - MIN_LOOP_M
         is_same_deck = np.abs(positions[near, 2] - positions[later, 2]) < _MAX_REVISIT_HEIGHT_M
         candidates = near[is_earlier_pass & is_same_deck]
         if len(candidates):
@@ -67,7 +67,7 @@ def view_pairs(frames: list[Frame], frame_pairs: list[Pair]) -> list[Pair]:
     poses = np.array([view.world_from_camera for frame in frames for view in frame.views])
     eyes_xy = poses[:, :2, 3]
     ahead_xy = poses[:, :2, 2]
-    targets = eyes_xy + _LOOK_AHEAD_M * ahead_xy
+    targets = eyes_xy + LOOK_AHEAD_M * ahead_xy
 
     pairs = set()
     for earlier, later in frame_pairs:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from roadvggt.calibrate.poses.overlaps import Photos
-from roadvggt.calibrate.poses.pairs import Pair
+from roadvggt.calibrate.poses.pairs import LOOK_AHEAD_M, MIN_LOOP_M, Pair
 from roadvggt.calibrate.poses.path import unbroken_runs
 from roadvggt.calibrate.poses.texture import PER_METRE, Sighting
 from roadvggt.calibrate.poses.wide_search import MAX_DECK_GAP_M, REACH_M, Doubt, Fit, best_of, search_widely
@@ -21,16 +21,12 @@ _MIN_FRAME_STEP_M = 1.5
 """Frames that are closer add cost and no ground."""
 _ASIDE_M = 6.0
 """A second pass may truly be a lane or two to the side, beyond what its log errs by."""
-_MIN_LOOP_M = 50.0
-"""The driving that must lie between two passes, so that a frame's own neighbours do not count as one."""
 _HEIGHT_DRIFT_PER_M = 0.02
 """Levelled heights drift by less than this for each metre driven. A quicker climb is a ramp."""
 _MAX_EARLIER_PASSES = 3
 """The nearest are tried, which bounds the cost of a place that is passed many times."""
 _VIEW_REACH_M = 17.0
 """Ground that is further from a camera is too blurred to match."""
-_LOOK_AHEAD_M = 8.0
-"""The ground this far ahead of a camera stands for all that it sees."""
 _TINY_FADE = 1e-3
 """Lets the rim of a photo count where no other shows the ground."""
 
@@ -62,7 +58,7 @@ def find_revisits(frames: list[Frame]) -> list[Revisit]:
         near = spaced[tree.query_ball_point(positions[later, :2], REACH_M + _ASIDE_M)]
         driven_m = travel[later] - travel[near]
         most_drift_m = np.minimum(MAX_DECK_GAP_M + _HEIGHT_DRIFT_PER_M * driven_m, REACH_M)
-        return near[(driven_m > _MIN_LOOP_M) & (np.abs(positions[near, 2] - positions[later, 2]) < most_drift_m)]
+        return near[(driven_m > MIN_LOOP_M) & (np.abs(positions[near, 2] - positions[later, 2]) < most_drift_m)]
 
     found = []
     for section in _sections(frames, spaced):
@@ -83,7 +79,7 @@ def views_of_one_place(frames: list[Frame]) -> list[Pair]:
     """
     frame_indices = np.array([index for index, frame in enumerate(frames) for _ in frame.views])
     poses = np.array([view.world_from_camera for frame in frames for view in frame.views])
-    targets = poses[:, :2, 3] + _LOOK_AHEAD_M * poses[:, :2, 2]
+    targets = poses[:, :2, 3] + LOOK_AHEAD_M * poses[:, :2, 2]
     heights = np.array([_height_at(frames[index], xy) for index, xy in zip(frame_indices, targets, strict=True)])
     travel = travel_m(frames)
     spaced = np.flatnonzero(np.isin(frame_indices, _spaced(travel)))
@@ -92,7 +88,7 @@ def views_of_one_place(frames: list[Frame]) -> list[Pair]:
     pairs = []
     for later in spaced.tolist():
         near = spaced[tree.query_ball_point(targets[later], _ASIDE_M)]
-        is_earlier_pass = travel[frame_indices[near]] < travel[frame_indices[later]] - _MIN_LOOP_M
+        is_earlier_pass = travel[frame_indices[near]] < travel[frame_indices[later]] - MIN_LOOP_M
         is_same_deck = np.abs(heights[near] - heights[later]) < MAX_DECK_GAP_M
         candidates = near[is_earlier_pass & is_same_deck]
         if len(candidates):
