@@ -14,7 +14,7 @@ from street_truth import raster_cells
 from roadvggt import RoadError, Workspace, measure, open_log, open_map, reconstruct
 from roadvggt.core import classes
 from roadvggt.core.pictures import read_rgb
-from roadvggt.core.poses import rigid
+from roadvggt.core.poses import nudge, rigid
 from roadvggt.core.settings import PredictionSettings
 from roadvggt.demo import write_demo
 from roadvggt.demo.street import Street
@@ -113,6 +113,15 @@ def test_evaluation_scores_its_own_frames_and_not_those_found_wrong(front_log):
 def test_a_wrong_drive_is_refused_with_its_cause(front_log, flaw, cause):
     with pytest.raises(RoadError, match=f"{cause}.*\n.*--no-check"):
         reconstruct(flaw(front_log))
+
+
+def test_one_wrong_camera_of_several_is_named(short_log):
+    def turned(view):
+        yaw = np.radians(15) if view.camera == "back" else 0
+        return replace(view, world_from_camera=view.world_from_camera @ nudge(0, (0, yaw, 0)))
+
+    with pytest.raises(RoadError, match="camera back"):
+        reconstruct(flaws.change_views(open_log(short_log), turned))
 
 
 def test_a_wrong_drive_is_mapped_with_checks_off_and_marked_wrong(front_log):

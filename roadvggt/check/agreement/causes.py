@@ -1,6 +1,5 @@
 """Faults of a whole drive: finding those under which its views still agree, and naming the likeliest cause."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,7 +11,8 @@ from scipy.spatial.transform import Rotation
 from roadvggt.check.agreement.lens import fit_lens
 from roadvggt.check.agreement.links import Link
 from roadvggt.check.agreement.standing import Sighting, Sightings, sample_sightings
-from roadvggt.check.agreement.steps import Comparisons, Outcome, outcome_of, typical_gap_m
+from roadvggt.check.agreement.steps import Comparisons, Outcome, typical_gap_m
+from roadvggt.check.agreement.tiles import TileCounts
 from roadvggt.check.pose_mistakes import as_logged
 from roadvggt.check.sweep_overlap import SweepOverlap
 from roadvggt.core.camera import Camera
@@ -52,9 +52,10 @@ _MAX_TURN_DEG = 2.5
 """The alignment turns a sound camera by under 2 degrees."""
 _MIN_SWEEP_OVERLAP = 0.4
 """Under right poses, most of what stands in one sweep stands in the next."""
-_MIN_FAILED_LINKS = 5
-_MAX_FAILED_SHARE = 0.75
-"""A camera is wrong by itself if so many of its links fail, and more than this share of those that could be judged."""
+_MIN_TEXTURED_TILES = 12
+_MIN_TEXTURED_SHARE = 0.1
+_MIN_ALIKE_SHARE = 0.1
+"""A camera is wrong by itself if it shows this much texture, and yet fewer of its tiles than this are alike."""
 _CM_PER_M = 100
 
 _BAD_POSES = Finding("The poses are wrong.", "Check the trajectory, and that it has the sensors' clock.")
@@ -89,7 +90,7 @@ class Inquiry:
         if all(step.outcome is Outcome.BLANK for step in self.comparisons.steps):  # only the LiDAR can tell
             fault = fault or self._of_any_camera(self._wrong_camera)
         fault = fault or self._of_any_camera(self._wrong_lens) or self._of_any_camera(self._height_for_scale)
-        return fault or self._odd_cameras() or self._misfit_with_lidar() or self._ground_apart()
+        return fault or self._of_any_camera(self._odd_camera) or self._misfit_with_lidar() or self._ground_apart()
 
     def likeliest_cause(self) -> Finding:
         """Of a drive whose views disagree."""
@@ -98,7 +99,7 @@ class Inquiry:
         cause = self._wrong_clock()
         for check in (self._wrong_camera, self._height_for_scale, self._wrong_lens, self._turned_camera):
             cause = cause or self._of_any_camera(check)
-        cause = cause or self._odd_cameras()
+        cause = cause or self._of_any_camera(self._odd_camera)
         if cause:
             return cause
         if self._has_lidar:
@@ -200,22 +201,17 @@ class Inquiry:
         turn_deg = self._mounting_change(camera).turn_deg
         return _wrong_mounting(camera, turn_deg) if turn_deg > _MAX_TURN_DEG else None
 
-    def _odd_cameras(self) -> Finding | None:
-        """The camera whose views agree least, with one another or with its neighbours', if they hardly ever do."""
-        judged = Counter[tuple[str, bool]]()
-        failed = Counter[tuple[str, bool]]()
-        for link in self.comparisons.links:
-            outcome = outcome_of([link])
-            cameras = _cameras_of(link)
-            for camera in cameras:
-                is_own_link = len(cameras) == 1
-                judged[camera, is_own_link] += outcome is not Outcome.BLANK
-                failed[camera, is_own_link] += outcome is Outcome.DISAGREE and not link.heights_assumed
-        shares = {key: count / judged[key] for key, count in failed.items() if count >= _MIN_FAILED_LINKS}
-        if len(self._cameras) < 2 or max(shares.values(), default=0) <= _MAX_FAILED_SHARE:
+    def _odd_camera(self, camera: str) -> Finding | None:
+        """One of several whose views hardly ever match one another, or its neighbours', over the whole drive."""
+        if len(self._cameras) < 2:
             return None
-        camera, _ = max(shares, key=shares.__getitem__)
-        return Finding(f"The views of camera {camera} agree with no others.", _ANY_CAMERA_FAULT)
+        links = [link for link in self.comparisons.links if camera in _cameras_of(link) and not link.heights_assumed]
+        for camera_count, others in ((1, "one another"), (2, "the other cameras'")):
+            tiles = TileCounts.total([link.tiles for link in links if len(_cameras_of(link)) == camera_count])
+            is_textured = tiles.textured >= max(_MIN_TEXTURED_TILES, _MIN_TEXTURED_SHARE * tiles.shown)
+            if is_textured and tiles.alike_share < _MIN_ALIKE_SHARE:
+                return Finding(f"The views of camera {camera} do not agree with {others}.", _ANY_CAMERA_FAULT)
+        return None
 
     def _mounting_change(self, camera: str) -> _MountingChange:
         """At the middle of the drive."""
