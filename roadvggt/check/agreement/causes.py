@@ -139,6 +139,8 @@ class Inquiry:
         shares = self._standing_shares
         if len(shares) < _MIN_PICTURES or np.median(shares) < _MAX_STANDING_SHARE:
             return None
+        if wrong_camera := self._of_any_camera(self._wrong_camera):
+            return wrong_camera
         problem = f"The pictures show open road at {np.median(shares):.0%} of what the LiDAR finds standing."
         return Finding(problem, "Check the clocks and the LiDAR's mounting: `roadvggt check` can draw both together.")
 
