@@ -42,6 +42,10 @@ class DriveIdentity(msgspec.Struct, frozen=True):
             matches.append(self._as_written()._compare_as_read(other._as_written()))
         return min(matches, key=_CLOSEST_FIRST.index)
 
+    def times_by_written(self) -> dict[float, float]:
+        """Each frame's time in seconds, by the time that its log's files give it, where the two may differ."""
+        return {written[0]: read[0] for written, read in zip(self.written_track, self.track, strict=False)}
+
     def _as_written(self) -> "DriveIdentity":
         return msgspec.structs.replace(self, track=self.written_track or self.track)
 

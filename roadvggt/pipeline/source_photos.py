@@ -97,15 +97,13 @@ class SourcePhotos:
         self._pictures: list[_Picture] = []
         self._can_label = True
 
-        in_log = {
-            (view.camera, view.time_s): (log_frame, view)
-            for log_frame, frame in enumerate(log.frames)
-            for view in frame.views
-        }
+        in_log = [(log_frame, view) for log_frame, frame in enumerate(log.frames) for view in frame.views]
+        by_id = {view.id: (log_frame, view) for log_frame, view in in_log}
+        by_time = {(view.camera, view.time_s): (log_frame, view) for log_frame, view in in_log}
         for pose in road.survey.pictures:
-            key = (pose.camera or "", pose.time_s)
-            if key in in_log:
-                log_frame, view = in_log[key]
+            # An id changes with the folder that a log is opened at, and a time with the release that reads it.
+            if found := by_id.get(pose.file) or by_time.get((pose.camera or "", pose.time_s)):
+                log_frame, view = found
                 self._pictures.append(_Picture(view, log_frame=log_frame, map_frame=pose.frame))
                 self.views.append(replace(view, world_from_camera=np.array(pose.world_from_sensor), size=pose.size))
 

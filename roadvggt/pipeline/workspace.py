@@ -62,7 +62,7 @@ class Workspace:
         may_be_our_drive = drive is not None and drive.compare(self.road.identity) != "different"
         self._vouched = drive if may_be_our_drive else None
         """The folder's record of its drive, which the user has tied to `road` and to each that is shown later."""
-        self.stored = Annotations(Path(folder), Anchors.of(self.road.survey), self._check_folder)
+        self.stored = Annotations(Path(folder), Anchors.of(self.road.survey, self.road.identity), self._check_folder)
         """The annotations, with no proposals until `annotations` has been asked for."""
 
     @property
@@ -74,7 +74,7 @@ class Workspace:
         if road is not self.road:
             self.road = road
             self._derived = _Derived()
-            self.stored.follow(Anchors.of(road.survey), [])
+            self.stored.follow(Anchors.of(road.survey, road.identity), [])
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path | None:
         """Write the map with its annotations, their history and its hand-overs to a folder, and carry on there.

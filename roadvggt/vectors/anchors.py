@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from roadvggt.maps.identity import DriveIdentity
 from roadvggt.maps.survey import Survey
 from roadvggt.vectors.feature import Feature, Points, as_points
 
@@ -26,16 +27,22 @@ class Anchored(msgspec.Struct, frozen=True):
 class Anchors:
     """The frames of one map's drive, which features are tied to when stored and placed by when read."""
 
-    def __init__(self, times_s: list[float], trajectory: ArrayLike) -> None:
-        """`trajectory` is [N,4,4]: each frame's world_from_ego."""
+    def __init__(self, times_s: list[float], trajectory: ArrayLike, drive: DriveIdentity | None = None) -> None:
+        """`trajectory` is [N,4,4]: each frame's world_from_ego.
+
+        With `drive`, a frame is also found by its time as the log writes it, which an earlier release stored.
+        """
         self._times_s = times_s
         self._world_from_ego = np.array(trajectory)
         self._frame_at = {time_s: frame for frame, time_s in enumerate(times_s)}
+        for written, time_s in drive.times_by_written().items() if drive else ():
+            if time_s in self._frame_at:
+                self._frame_at.setdefault(written, self._frame_at[time_s])
         self._tree = KDTree(self._world_from_ego[:, :3, 3])
 
     @classmethod
-    def of(cls, survey: Survey) -> "Anchors":
-        return cls(survey.times_s, survey.trajectory)
+    def of(cls, survey: Survey, drive: DriveIdentity | None = None) -> "Anchors":
+        return cls(survey.times_s, survey.trajectory, drive)
 
     def tie(self, feature: Feature) -> Anchored:
         """The feature as it is to be stored."""
