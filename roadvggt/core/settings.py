@@ -82,7 +82,7 @@ class PredictionSettings:
     without: tuple[Correction, ...] = ()
     """Corrections to leave out, to see what they are worth."""
     check: bool = True
-    """Refuse a log whose poses, mountings, intrinsics or labels make no sense."""
+    """Refuse a log that makes no sense or whose views disagree, and leave out stretches that are wrong."""
     preset: Literal["default", "paper"] = "default"
     """`paper` selects OmniVGGT and leaves out every correction."""
 

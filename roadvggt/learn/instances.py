@@ -81,7 +81,9 @@ def write_drive(solution: Solution, folder: Path) -> None:
 
 
 def _write_view(solution: Solution, gains: np.ndarray, folder: Path, number: int) -> bool:
-    """False for a view that shows no ground. `gains` are [views,3] factors for the colours."""
+    """False for a view that shows no ground, or was left out as wrong. `gains` are [views,3] factors for colours."""
+    if solution.views.used[number].frame_index in solution.drive.withheld:
+        return False
     prior = view_prior(solution, number)
     if not len(prior.logits):
         return False
