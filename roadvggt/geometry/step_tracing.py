@@ -13,9 +13,9 @@ from numba import njit
 
 from roadvggt.geometry.height_field import CELL_M
 
-_MIN_STEP_M = 0.03
+_MIN_STEP_M = 0.05
 """Ground that rises by this much from one side of a cell to the other has a step there."""
-_BAND_CELLS = 5
+_BAND_CELLS = 3
 """A window of this side about a step is traced, which takes in the step's ragged edge."""
 _SLOPE_SIGMA_CELLS = 1.5
 """Evens out the raggedness before the slope is taken."""
@@ -27,7 +27,7 @@ _REACH_DECAYS = 4
 """It is carried so many times as far, which spans the gap between a LiDAR's rings."""
 _HALF_WIDTH_M = 0.09
 """It counts this far across the step. That spreads a kerb's face over a few cells of a map, which keep its colour."""
-_FIT_WEIGHT = 0.1
+_FIT_WEIGHT = 0.15
 """Each cell of the earlier fit is carried along too, as a weak return, which straightens a step that has none."""
 _ROUNDS = 2
 """The second has the directions of a step that is already straight."""

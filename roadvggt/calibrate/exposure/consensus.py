@@ -153,7 +153,8 @@ def _shadow_depths(brightness: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """
     medians = np.nan_to_num(brightness - errors, nan=np.inf)
     darkest_nearby = cv2.erode(medians, _NEIGHBOURS)
-    return np.fmax(darkest_nearby - brightness, 0)
+    glints_nearby = cv2.dilate(errors, _NEIGHBOURS).clip(0)  # between fine stripes, a sharp view is darker too
+    return np.fmax(darkest_nearby - brightness - glints_nearby, 0)
 
 
 def _outlier_penalty(errors: np.ndarray, shadow_depths: np.ndarray) -> np.ndarray:

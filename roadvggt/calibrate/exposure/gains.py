@@ -33,7 +33,9 @@ _FIELD_PRIOR = 0.3
 _FIELD_SMOOTHNESS = 3.0
 """Between neighbouring knots. It carries a field on to where the picture shows no ground."""
 _FIELD_STIFFNESS = 12.0
-"""Against bends from knot to knot, so that a short drive's field does not take up the sheen on its road."""
+"""Against bends from knot to knot, which noise would put where a picture shows little ground."""
+_AMPLE_VIEWS = 10
+"""A camera with fewer gets a much stiffer field, as so few views cannot tell a field from the sheen on the road."""
 
 _ROWS_PER_VIEW = 400
 """Plenty for one gain, so spots are thinned to about this many."""
@@ -129,7 +131,8 @@ def _prior(cameras: np.ndarray, picture_weight: float) -> sparse.spmatrix:
     """[U,U] information about no gain and smooth fields, for [views] camera numbers."""
     roughness = sparse.kronsum(_chain_roughness(_KNOTS_DOWN), _chain_roughness(_KNOTS_ACROSS))
     of_one_field = roughness + _FIELD_PRIOR * sparse.identity(_KNOTS)
-    of_fields = [of_one_field] * (cameras.max() + 1)
+    scarcities = np.maximum(_AMPLE_VIEWS / np.bincount(cameras), 1)
+    of_fields = [scarcity**3 * of_one_field for scarcity in scarcities]
     of_pictures = picture_weight * sparse.identity(len(cameras))
     return sparse.block_diag([of_pictures, *of_fields])
 
