@@ -16,7 +16,7 @@ _TILE_CELLS = 128
 _AROUND_SIGMA_M = 1.5
 """How far the ground around a place reaches. It rounds off the teeth between views that are 6 m apart."""
 _RANGES_M = (8.0, 14.0, 20.0, 26.0)
-_NEEDED_SHARES = (0.0, 0.45, 0.65, 0.9)
+_NEEDED_SHARES = (0.0, 0.3, 0.6, 0.9)
 """How much of the ground around must have been seen, where the nearest camera was at each of `_RANGES_M`."""
 _MARGIN_M = 3 * _AROUND_SIGMA_M
 _TINY_SHARE = 1e-6

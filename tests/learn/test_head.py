@@ -30,7 +30,7 @@ def test_an_untrained_head_changes_nothing(short_log, tmp_path):
     save_tensors(GaussianHead(FEATURE_CHANNELS), tmp_path / "zero.safetensors")
     log = open_log(short_log)
     ours = reconstruct(log, frames=":2", head_weights=tmp_path / "zero.safetensors").gaussians
-    bare = reconstruct(log, frames=":2", head=False).gaussians
+    bare = reconstruct(log, frames=":2", without=("sharpen",)).gaussians
     assert len(ours) == len(bare)
     assert torch.allclose(ours.colors, bare.colors, atol=0.005)
     assert torch.allclose(ours.scales, bare.scales, atol=5e-4)

@@ -35,7 +35,9 @@ _FIELD_SMOOTHNESS = 3.0
 _FIELD_STIFFNESS = 12.0
 """Against bends from knot to knot, which noise would put where a picture shows little ground."""
 _AMPLE_VIEWS = 10
-"""A camera with fewer gets a much stiffer field, as so few views cannot tell a field from the sheen on the road."""
+"""A camera with fewer gets a much stiffer field, as so few views cannot tell a field from the sheen on the road.
+It also has less say in the tint of the whole map.
+"""
 
 _ROWS_PER_VIEW = 400
 """Plenty for one gain, so spots are thinned to about this many."""
@@ -130,9 +132,9 @@ def _design(observations: Observations, cameras: np.ndarray) -> sparse.csr_matri
 def _prior(cameras: np.ndarray, picture_weight: float) -> sparse.spmatrix:
     """[U,U] information about no gain and smooth fields, for [views] camera numbers."""
     roughness = sparse.kronsum(_chain_roughness(_KNOTS_DOWN), _chain_roughness(_KNOTS_ACROSS))
-    of_one_field = roughness + _FIELD_PRIOR * sparse.identity(_KNOTS)
+    size = _FIELD_PRIOR * sparse.identity(_KNOTS)
     scarcities = np.maximum(_AMPLE_VIEWS / np.bincount(cameras), 1)
-    of_fields = [scarcity**3 * of_one_field for scarcity in scarcities]
+    of_fields = [scarcity**3 * roughness + size / scarcity for scarcity in scarcities]
     of_pictures = picture_weight * sparse.identity(len(cameras))
     return sparse.block_diag([of_pictures, *of_fields])
 
