@@ -46,7 +46,7 @@ def view_gaussians(solution: Solution, number: int, photo: Photo | None = None) 
     if len(gaussians.logits) and (head_output := solution.views.head_output(number)):
         gaussians = correct_prior(gaussians, head_output)
     elif len(gaussians.logits) and solution.drive.settings.uses("sharpen"):
-        gaussians = gaussians.sharpened()
+        gaussians.sharpen()
     return DenseChunk.of([encode_records(gaussians.values, gaussians.logits, gaussians.labels, number, compact=True)])
 
 

@@ -59,12 +59,10 @@ class Prior(NamedTuple):
         blurred_seen = _blur(np.minimum(counts, 1)).take(cells)
         return np.clip(brightness - blurred_means / blurred_seen, -_MAX_DETAIL, _MAX_DETAIL)
 
-    def sharpened(self) -> "Prior":
-        """With a little more detail in its colours, for where no head decides how much."""
-        values = self.values.copy(order="F")
+    def sharpen(self) -> None:
+        """Add a little detail to its colours, for where no head decides how much."""
         gains = np.exp(_SHARPENING * self.detail())
-        values[:, COLOR] = (values[:, COLOR] + np.float32(DARK)) * gains[:, None] - np.float32(DARK)
-        return self._replace(values=values)
+        self.values[:, COLOR] = (self.values[:, COLOR] + np.float32(DARK)) * gains[:, None] - np.float32(DARK)
 
 
 def _detail_cells(along_m: np.ndarray) -> np.ndarray:

@@ -100,3 +100,13 @@ def test_each_channel_of_the_head_moves_its_own_column_by_a_bounded_amount():
     np.testing.assert_allclose(values[SCALE], (0.025 * np.e, 0.025 / np.e, 0), rtol=1e-5)  # flat stays flat
     np.testing.assert_allclose(values[ORIENTATION], (0.2, -0.2, 0, 1), atol=1e-6)
     assert corrected.logits - prior.logits == pytest.approx(-4, abs=1e-5)
+
+
+def test_sharpening_raises_a_lines_contrast_and_leaves_plain_road_as_it_is():
+    points = np.c_[(np.mgrid[:20, :20].reshape(2, -1).T + 0.5) / 20, np.zeros(400)]
+    is_line = np.isclose(points[:, 0], 0.525)
+    prior = prior_of(points, color=np.where(is_line, 0.6, 0.4)[:, None])
+    prior.sharpen()
+    reds = prior.values[:, COLOR][:, 0]
+    np.testing.assert_allclose(reds[is_line], 0.66, atol=0.002)
+    np.testing.assert_allclose(reds[np.abs(points[:, 0] - 0.525) > 0.12], 0.4, atol=1e-5)

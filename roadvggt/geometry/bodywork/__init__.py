@@ -17,7 +17,7 @@ from roadvggt.geometry.photo import FADE, LABEL, Photo
 _MIN_STEP_M = 1.0
 _MAX_STEP_M = 15.0
 """Between the two photos of a pair, the ground must have moved clearly, and must still be in sight."""
-_MAX_PAIRS = 12
+_MAX_PAIRS = 8
 """For one camera, from all along the drive."""
 _MARGIN_PX = 2
 """At `WIDTH_PX`. The body shakes a little."""

@@ -1,5 +1,7 @@
 """For each pixel of a camera, the evidence that it shows the car's own body and not the ground."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -23,6 +25,8 @@ _LOOSE_WINDOW = np.ones((11, 5), np.uint8)
 """Allows for poses that are a degree or two out, under which a line along the road seems to stand still."""
 _WINDOW_SIGMA_PX = 2.0
 """Mismatches are averaged over this distance."""
+_CHANNEL_MEAN = np.full(3, 1 / 3, np.float32)
+"""A product with it is far quicker than a mean along the short axis."""
 _LIGHTING_WINDOW_PX = 15
 _MAX_LIGHTING = 0.3
 """In log colour. A broad difference up to this is vignetting, sheen or a headlight's pool, which also stay in place."""
@@ -53,8 +57,8 @@ class Evidence(NamedTuple):
 
     tight: np.ndarray
     """For the body, if the poses are right."""
-    loose: np.ndarray
-    """For the body, even if they are not. It misses much of a glossy body."""
+    loose: Callable[[], np.ndarray]
+    """For the body, even if they are not. It misses much of a glossy body, and most cameras never need it."""
     edges: np.ndarray
     """From 0 to 1: how strong a level edge all the pictures have."""
 
@@ -84,7 +88,9 @@ def weigh_pixels(pairs: list[tuple[PosedPhoto, PosedPhoto]]) -> Evidence:
         by_motion = np.mean([_motion_evidence(first, second, window) for first, second in small_pairs], 0)
         return np.where(is_near, by_motion + by_labels - _DOUBT, -_MAX_MOTION_EVIDENCE)
 
-    return Evidence(tight=evidence(_TIGHT_WINDOW), loose=evidence(_LOOSE_WINDOW), edges=_lasting_edges(thumbnails))
+    return Evidence(
+        tight=evidence(_TIGHT_WINDOW), loose=cache(partial(evidence, _LOOSE_WINDOW)), edges=_lasting_edges(thumbnails)
+    )
 
 
 def _rows_of(photo: Photo) -> int:
@@ -149,7 +155,7 @@ def _mismatch(own: np.ndarray, other: np.ndarray, window: np.ndarray) -> np.ndar
     lighting = _broad_part(own - other)
     above = own - lighting - cv2.dilate(other, window)
     below = cv2.erode(other, window) - own + lighting
-    return cv2.GaussianBlur(np.maximum(above, below).clip(0).mean(2), (0, 0), _WINDOW_SIGMA_PX)
+    return cv2.GaussianBlur(np.maximum(above, below).clip(0) @ _CHANNEL_MEAN, (0, 0), _WINDOW_SIGMA_PX)
 
 
 def _broad_part(differences: np.ndarray) -> np.ndarray:

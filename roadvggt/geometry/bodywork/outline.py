@@ -66,7 +66,7 @@ def _keep_sure_parts(heights_px: np.ndarray, evidence: Evidence) -> np.ndarray:
             len(columns) >= _MIN_WIDTH_PX
             and evidence.edges[tops[columns], columns].mean() >= _MIN_EDGE_SHARE
             and np.median(evidence.tight[is_inside]) >= _MIN_USUAL_EVIDENCE
-            and evidence.loose[is_inside].clip(0).mean() >= _MIN_LOOSE_EVIDENCE
+            and evidence.loose()[is_inside].clip(0).mean() >= _MIN_LOOSE_EVIDENCE
         )
         if not is_sure:
             kept[columns] = 0
