@@ -53,7 +53,10 @@ def test_classes_are_mapped_by_name_at_the_pictures_size(name, ours, tmp_path):
 
 def test_it_labels_a_drive(short_log, tmp_path):
     model = tiny_model(tmp_path, "Road")
-    road = reconstruct(open_log(short_log), frames=":2", segmenter="mask2former", segmenter_weights=model)
+    settings = {"frames": ":2", "segmenter": "mask2former", "segmenter_weights": model}
+    with pytest.raises(RoadError, match=r"open road at 100% of what the LiDAR finds standing\. Check the labels"):
+        reconstruct(open_log(short_log), **settings)
+    road = reconstruct(open_log(short_log), check=False, **settings)
     assert road.survey.models["segmenter"] == "mask2former"
     assert road.gaussians.labels.unique().tolist() == [classes.ROAD]
 

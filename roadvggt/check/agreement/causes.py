@@ -142,7 +142,8 @@ class Inquiry:
         if wrong_camera := self._of_any_camera(self._wrong_camera):
             return wrong_camera
         problem = f"The pictures show open road at {np.median(shares):.0%} of what the LiDAR finds standing."
-        return Finding(problem, "Check the clocks and the LiDAR's mounting: `roadvggt check` can draw both together.")
+        mend = "Check the labels, the clocks and the LiDAR's mounting: `roadvggt check` draws returns on pictures."
+        return Finding(problem, mend)
 
     def _ground_apart(self) -> Finding | None:
         measured = [link for link in self.comparisons.links if not link.heights_assumed]
