@@ -72,6 +72,17 @@ def test_ddads_glossy_roof_is_masked_and_its_road_is_not(real_data):
     assert ground["CAMERA_01"][-200:].mean() > 0.99
 
 
+def test_a_bridges_rails_are_no_body_and_the_boot_before_them_is(real_data):
+    log = open_log(real_data / "nuscenes", "scene-0103")
+    log = replace(log, frames=log.frames[:2])
+    found = views_of(log)
+    plain = views_of(log, "body")
+    for number, view in enumerate(found.used):
+        assert lost_share(found, plain, number) <= (0.15 if view.camera == "CAM_BACK" else 0)
+        if view.camera == "CAM_BACK":
+            assert not found.small_photo(number).labels[-30:, 300:500].any()
+
+
 def test_a_headlights_pool_is_no_body(real_data):
     log = open_log(real_data / "nuscenes-singapore", "scene-1077")
     assert lost_share(views_of(log), views_of(log, "body"), 5) == 0

@@ -37,6 +37,8 @@ _NOISE = 0.03
 _MAX_MOTION_EVIDENCE = 1.0
 _LABEL_EVIDENCE = 0.6
 """Where every picture has been labelled as something other than ground."""
+_STRIP_ROWS = 12
+"""With twice as many rows of ground below it, what is not ground may be a rail or a wall, and does not count."""
 _DOUBT = 0.15
 """Counts against the body everywhere, so that with no evidence there is none."""
 
@@ -58,7 +60,9 @@ class Evidence(NamedTuple):
     tight: np.ndarray
     """For the body, if the poses are right."""
     loose: Callable[[], np.ndarray]
-    """For the body, even if they are not. It misses much of a glossy body, and most cameras never need it."""
+    """For the body, even if they are not, and without the labels, which a guard rail sways. Most cameras never need it."""
+    by_labels: np.ndarray
+    """The labels' part of `tight`."""
     edges: np.ndarray
     """From 0 to 1: how strong a level edge all the pictures have."""
 
@@ -81,15 +85,19 @@ def weigh_pixels(pairs: list[tuple[PosedPhoto, PosedPhoto]]) -> Evidence:
     small_pairs = [(_thumbnail(first, rows), _thumbnail(second, rows)) for first, second in pairs]
     thumbnails = [thumbnail for pair in small_pairs for thumbnail in pair]
 
-    by_labels = _LABEL_EVIDENCE * np.mean([~thumbnail.is_ground for thumbnail in thumbnails], 0)
+    ground_shares = np.mean([thumbnail.is_ground for thumbnail in thumbnails], 0)
+    ground_rows_below = np.cumsum(ground_shares[::-1], 0)[::-1]
+    by_labels = _LABEL_EVIDENCE * (1 - ground_shares) * np.clip(2 - ground_rows_below / _STRIP_ROWS, 0, 1)
     is_near = _shows_near_ground(thumbnails[0])
 
-    def evidence(window: np.ndarray) -> np.ndarray:  # [H,W]
-        by_motion = np.mean([_motion_evidence(first, second, window) for first, second in small_pairs], 0)
-        return np.where(is_near, by_motion + by_labels - _DOUBT, -_MAX_MOTION_EVIDENCE)
+    def by_motion(window: np.ndarray) -> np.ndarray:  # [H,W]
+        return np.mean([_motion_evidence(first, second, window) for first, second in small_pairs], 0) - _DOUBT
 
     return Evidence(
-        tight=evidence(_TIGHT_WINDOW), loose=cache(partial(evidence, _LOOSE_WINDOW)), edges=_lasting_edges(thumbnails)
+        tight=np.where(is_near, by_motion(_TIGHT_WINDOW) + by_labels, -_MAX_MOTION_EVIDENCE),
+        loose=cache(partial(by_motion, _LOOSE_WINDOW)),
+        by_labels=by_labels,
+        edges=_lasting_edges(thumbnails),
     )
 
 

@@ -19,6 +19,8 @@ _MIN_USUAL_EVIDENCE = 0.15
 """The median under the outline. Under a kerb or a wall's foot, only a few lines seem to stand still."""
 _MIN_LOOSE_EVIDENCE = 0.12
 """The mean of what is for the body under the outline, and holds even with wrong poses."""
+_MIN_MOTION_EVIDENCE = 0.045
+"""The same without the labels. A guard rail has an outline and is no ground, but moves as the ground does."""
 _MIN_WIDTH_PX = 24
 """A narrower part is the end of a line."""
 
@@ -66,7 +68,8 @@ def _keep_sure_parts(heights_px: np.ndarray, evidence: Evidence) -> np.ndarray:
             len(columns) >= _MIN_WIDTH_PX
             and evidence.edges[tops[columns], columns].mean() >= _MIN_EDGE_SHARE
             and np.median(evidence.tight[is_inside]) >= _MIN_USUAL_EVIDENCE
-            and evidence.loose()[is_inside].clip(0).mean() >= _MIN_LOOSE_EVIDENCE
+            and evidence.loose()[is_inside].clip(0).mean() >= _MIN_MOTION_EVIDENCE
+            and (evidence.loose() + evidence.by_labels)[is_inside].clip(0).mean() >= _MIN_LOOSE_EVIDENCE
         )
         if not is_sure:
             kept[columns] = 0
