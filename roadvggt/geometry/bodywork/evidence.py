@@ -60,7 +60,7 @@ class Evidence(NamedTuple):
     tight: np.ndarray
     """For the body, if the poses are right."""
     loose: Callable[[], np.ndarray]
-    """For the body, even if they are not, and without the labels, which a guard rail sways. Most cameras never need it."""
+    """For the body, even if they are not, and without the labels. Most cameras never need it."""
     by_labels: np.ndarray
     """The labels' part of `tight`."""
     edges: np.ndarray
