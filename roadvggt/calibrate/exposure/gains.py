@@ -133,8 +133,10 @@ def _prior(cameras: np.ndarray, picture_weight: float) -> sparse.spmatrix:
     """[U,U] information about no gain and smooth fields, for [views] camera numbers."""
     roughness = sparse.kronsum(_chain_roughness(_KNOTS_DOWN), _chain_roughness(_KNOTS_ACROSS))
     size = _FIELD_PRIOR * sparse.identity(_KNOTS)
-    scarcities = np.maximum(_AMPLE_VIEWS / np.bincount(cameras), 1)
-    of_fields = [scarcity**3 * roughness + size / scarcity for scarcity in scarcities]
+    view_counts = np.bincount(cameras)
+    scarcities = np.maximum(_AMPLE_VIEWS / view_counts, 1)
+    says = view_counts / view_counts.max() / scarcities
+    of_fields = [scarcity**3 * roughness + say * size for scarcity, say in zip(scarcities, says, strict=True)]
     of_pictures = picture_weight * sparse.identity(len(cameras))
     return sparse.block_diag([of_pictures, *of_fields])
 
