@@ -52,6 +52,8 @@ _MAX_TURN_DEG = 2.5
 """The alignment turns a sound camera by under 2 degrees."""
 _MIN_SWEEP_OVERLAP = 0.4
 """Under right poses, most of what stands in one sweep stands in the next."""
+_MIN_LINKS = 4
+"""Fewer pairs of views may fail together for one place's sake, as where a road crosses another."""
 _MIN_TEXTURED_TILES = 12
 _MIN_TEXTURED_SHARE = 0.1
 _MIN_ALIKE_SHARE = 0.1
@@ -210,7 +212,10 @@ class Inquiry:
             return None
         links = [link for link in self.comparisons.links if camera in _cameras_of(link) and not link.heights_assumed]
         for camera_count, others in ((1, "one another"), (2, "the other cameras'")):
-            tiles = TileCounts.total([link.tiles for link in links if len(_cameras_of(link)) == camera_count])
+            counts = [link.tiles for link in links if len(_cameras_of(link)) == camera_count]
+            if len(counts) < _MIN_LINKS:
+                continue
+            tiles = TileCounts.total(counts)
             is_textured = tiles.textured >= max(_MIN_TEXTURED_TILES, _MIN_TEXTURED_SHARE * tiles.shown)
             if is_textured and tiles.alike_share < _MIN_ALIKE_SHARE:
                 return Finding(f"The views of camera {camera} do not agree with {others}.", _ANY_CAMERA_FAULT)
