@@ -52,8 +52,8 @@ _MAX_TURN_DEG = 2.5
 """The alignment turns a sound camera by under 2 degrees."""
 _MIN_SWEEP_OVERLAP = 0.4
 """Under right poses, most of what stands in one sweep stands in the next."""
-_MIN_LINKS = 4
-"""Fewer pairs of views may fail together for one place's sake, as where a road crosses another."""
+_MIN_LINKS = 2
+"""A single pair of views may fail for one place's sake, as where a road crosses another."""
 _MIN_TEXTURED_TILES = 12
 _MIN_TEXTURED_SHARE = 0.1
 _MIN_ALIKE_SHARE = 0.1
